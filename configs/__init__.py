@@ -1,0 +1,1 @@
+"""Recipes. Each file's `get_config` returns a `Recipe`."""

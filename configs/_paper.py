@@ -1,0 +1,59 @@
+"""What the systems of Chen et al. (2021) share, at two sizes.
+
+`paper` follows the paper's text, for full VIST on accelerators. `slice` keeps the method and shrinks the rest to two
+CPU cores and a tenth of VIST without photos: SigLIP so that captions can stand in, a LoRA on bart-base, fewer epochs.
+"""
+
+from vst_jax.config import SPLITS, CliqueConfig, DataConfig, DecodingConfig, Recipe, Schedule, SelectorConfig
+from vst_jax.config import WriterConfig
+from vst_jax.errors import UserError
+
+
+def _adam(epochs: float, learning_rate: float, batch_size: int) -> Schedule:
+    return Schedule(epochs, batch_size, learning_rate, warmup=0.0, final_rate=1.0, weight_decay=0.0)
+
+
+def system(selector: str, writer: str, size: str) -> Recipe:
+    if size not in ("paper", "slice"):
+        raise UserError(f"--config: the size after the colon is {size!r}; choose from paper, slice")
+    recipe = Recipe(
+        checkpoint_every=1000,
+        data=DataConfig(
+            backbone="microsoft/resnet-152", caption_splits=(), conceptnet=True, associations=False, ranked=False
+        ),
+        selector=SelectorConfig(
+            kind=selector,
+            feature_noise=0.0,
+            hints=False,
+            loss="squared",
+            lambda_c=1.0,
+            picks=0 if selector == "ssm" else 3,
+            cliques=CliqueConfig(min_size=7, max_size=15, distinct=False, cover=False),
+            schedule=_adam(100.0, 4e-4, 64),
+        ),
+        writer=WriterConfig(kind=writer, feature_noise=0.0, shorten=0.0),
+    )
+    if writer == "bart":
+        recipe.writer.base, recipe.writer.lora_rank, recipe.writer.dropout = "facebook/bart-large", 0, 0.1
+        recipe.writer.tags, recipe.writer.photo_marks = 10, False
+        recipe.writer.projection_schedule, recipe.writer.schedule = _adam(5.0, 4e-4, 32), _adam(5.0, 4e-5, 32)
+        recipe.decoding = DecodingConfig(temperature=0.9, top_p=0.9, no_repeat_ngram=0, placeholders=True)
+    else:
+        recipe.writer.max_tokens, recipe.writer.dropout, recipe.writer.blinding = 30, 0.5, (0.5, 0.8)
+        recipe.writer.schedule = _adam(100.0, 4e-4, 64)
+        recipe.decoding = DecodingConfig(method="beam", no_repeat_ngram=0, placeholders=True)
+    return recipe if size == "paper" else _shrink(recipe)
+
+
+def _shrink(recipe: Recipe) -> Recipe:
+    recipe.checkpoint_every = 100
+    recipe.data.backbone, recipe.data.caption_splits = recipe.data.siglip, SPLITS
+    selector, writer = recipe.selector, recipe.writer
+    selector.feature_noise = writer.feature_noise = 1.0
+    selector.schedule = Schedule(epochs=4.0, learning_rate=1e-3)
+    if writer.kind == "bart":
+        writer.base, writer.lora_rank, writer.dropout, writer.tags = "facebook/bart-base", 16, 0.0, 5
+        writer.projection_schedule, writer.schedule = Schedule(epochs=0.1), Schedule(epochs=2.0, learning_rate=1e-3)
+    else:
+        writer.width, writer.dropout, writer.schedule = 256, 0.3, Schedule(10.0, 32, 2e-3)
+    return recipe

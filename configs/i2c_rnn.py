@@ -1,0 +1,13 @@
+"""I2C + RNN: concepts straight from the photos.
+
+    vst train --config i2c_rnn[:slice] --data DATA --workdir RUN
+
+Hardware and results: docs/results.md.
+"""
+
+from vst_jax.config import Recipe
+from vst_jax.configs._paper import system
+
+
+def get_config(size: str = "paper") -> Recipe:
+    return system("i2c", "rnn", size)

@@ -1,0 +1,3 @@
+from vst_jax.cli.main import main
+
+main()

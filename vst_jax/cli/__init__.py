@@ -1,0 +1,1 @@
+"""The `vst` command: one file a verb, flags in, one library call."""

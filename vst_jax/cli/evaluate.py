@@ -1,0 +1,33 @@
+"""usage: vst evaluate --predictions FILE --references FILE|VIST_DIR [flags]
+
+Scores stories out of 100, with 95% bootstrap intervals."""
+
+import json
+
+from vst_jax.cli.flags import Flags
+from vst_jax.config import PROTOCOLS, SPLITS
+
+
+def main(argv: list[str]) -> None:
+    flags = Flags(argv, __doc__)
+    flags.require("predictions", "What `vst generate` wrote, {album_id: [story]}, or a Challenge file.")
+    flags.require("references", "A file in one of those layouts, or VIST's folder.")
+    flags.choice("split", SPLITS[::-1], "The split of VIST's folder.")
+    flags.choice("protocol", PROTOCOLS, "One story an album, as in the papers, or one a photo sequence.")
+    flags.add("meteor", True, "--nometeor leaves out METEOR, the slowest by far.")
+    flags.add("json", False, "Print one JSON object.")
+    flags.parse()
+
+    from vst_jax.evaluation import layouts, protocols
+
+    told, references = (layouts.read(flags[name], flags["split"]) for name in ("predictions", "references"))
+    scores = protocols.evaluate(told, references, flags["protocol"], flags["meteor"])
+    if flags["json"]:
+        print(json.dumps(scores))
+        return
+    captions = f"; {scores['caption_photos']} of {scores['photos']} photos were captions" if "photos" in scores else ""
+    print(f"{scores['stories']} stories, {scores['protocol']} protocol{captions}")
+    for name, (low, high) in scores["intervals"].items():
+        print(f"{name:<12}{scores[name]:7.2f}   {low:6.2f} to {high:6.2f}")
+    if scores.get("meteor") is not None:
+        print(f"{'meteor':<12}{scores['meteor']:7.2f}")

@@ -1,0 +1,92 @@
+"""absl flags, in a set of their own for each verb, and the groups that several verbs share."""
+
+import dataclasses
+import sys
+from typing import Any
+
+from absl import flags
+
+from vst_jax import recipes
+from vst_jax.config import DecodingConfig, Recipe
+from vst_jax.errors import UserError
+
+_DEFINE = {str: flags.DEFINE_string, int: flags.DEFINE_integer, float: flags.DEFINE_float, bool: flags.DEFINE_bool}
+_SOURCES = {
+    "vist": "VIST's folder, with sis/ and, for captions, dii/.",
+    "conceptnet": "ConceptNet's assertions, as .csv or .csv.gz.",
+    "photos": "Where the photos are, at any depth, if not below --vist.",
+    "centre_photos": "Any photos outside val and test, whose mean is taken as the mean photo.",
+    "features": "A folder of ID.npy features, at any depth, to use in place of the backbone.",
+    "tags": "A JSON file {photo: [tags]} to use in place of the tagger.",
+}
+
+
+class Flags:
+    def __init__(self, argv: list[str], usage: str | None) -> None:
+        self._argv, self._usage, self._values = ["vst", *argv], usage, flags.FlagValues()
+        self._required: list[str] = []
+        flags.DEFINE_bool("help", False, "Show this help.", self._values, short_name="h")
+
+    def add(self, name: str, default: Any, text: str, kind: type | None = None) -> None:
+        _DEFINE[kind or (str if default is None else type(default))](name, default, text, self._values)  # type: ignore[operator]
+
+    def choice(self, name: str, choices: tuple[str, ...], text: str) -> None:
+        """The first choice is the default."""
+        flags.DEFINE_enum(name, choices[0], choices, text, self._values)
+
+    def require(self, name: str, text: str) -> None:
+        self.add(name, None, f"{text} Required.")
+        self._required.append(name)
+
+    def add_recipe(self) -> None:
+        from ml_collections import config_flags
+
+        text = f"A recipe's file, or one of {', '.join(recipes.names())}. --config.a.b=value changes a setting."
+        try:
+            config_flags.DEFINE_config_dataclass(
+                "config", recipes.load("default"), text, self._values, sys_argv=self._argv, parse_fn=recipes.load
+            )
+        except (KeyError, AttributeError, IndexError) as error:
+            raise UserError(f"--config: {error}") from error
+
+    def add_sources(self) -> None:
+        for name, text in _SOURCES.items():
+            self.add(name, None, text)
+
+    def add_decoding(self) -> None:
+        for spec in dataclasses.fields(DecodingConfig):
+            self.add(f"decoding.{spec.name}", None, "In place of the model's own setting.", type(spec.default))
+
+    def parse(self, takes_arguments: bool = False) -> list[str]:
+        """Returns the arguments that are not flags."""
+        arguments = self._values(self._argv)[1:]
+        if self["help"]:
+            print(self._usage, "", *map(self._describe, sorted(set(self._values) - {"h", "help"})), sep="\n")
+            sys.exit(0)
+        if arguments and not takes_arguments:
+            raise UserError(f"unexpected argument {arguments[0]!r}; this verb takes flags only")
+        for name in self._required:
+            if not self[name]:
+                raise UserError(f"--{name} is required")
+        return arguments
+
+    def _describe(self, name: str) -> str:
+        flag = self._values[name]
+        default = f" Default: {flag.default}." if type(flag.default) in (str, int, float) else ""
+        return flags.text_wrap(flag.help + default, 100, " " * 30, f"  --{name:<26}")
+
+    def __getitem__(self, name: str) -> Any:
+        return self._values[name].value
+
+    def recipe(self) -> Recipe:
+        self["config"].check()
+        return self["config"]
+
+    def sources(self) -> dict[str, str]:
+        if not self["vist"]:
+            raise UserError("--vist is required")
+        return {name: self[name] for name in _SOURCES}
+
+    def decoding(self) -> dict[str, Any]:
+        given = {spec.name: self[f"decoding.{spec.name}"] for spec in dataclasses.fields(DecodingConfig)}
+        return {name: value for name, value in given.items() if value is not None}

@@ -1,0 +1,56 @@
+"""Picks the verb, and turns a user's mistake into one line."""
+
+import importlib
+import logging
+import sys
+
+from absl import flags
+
+from vst_jax.errors import UserError
+
+VERBS = {
+    "tell": "tell a story for your photos",
+    "prepare": "turn VIST's files into training data",
+    "train": "train every stage of a recipe",
+    "generate": "tell the stories of a prepared split",
+    "evaluate": "score stories against references",
+    "reproduce": "train and score every system of the concept-selection paper",
+}
+_USAGE = "\n".join(
+    [
+        "usage: vst VERB [flags]",
+        "",
+        *(f"  {verb:<10} {purpose}" for verb, purpose in VERBS.items()),
+        "",
+        "`vst VERB --help` lists a verb's flags.",
+    ]
+)
+
+
+def run(argv: list[str]) -> int:
+    """Returns the exit status."""
+    if not argv or argv[0] in ("-h", "--help", "help"):
+        print(_USAGE, file=sys.stdout if argv else sys.stderr)
+        return 0 if argv else 2
+    try:
+        if argv[0] not in VERBS:
+            raise UserError(f"unknown verb {argv[0]!r}; choose from {', '.join(VERBS)}")
+        importlib.import_module(f"vst_jax.cli.{argv[0]}").main(argv[1:])
+    except (UserError, flags.Error) as error:
+        print("vst:", *str(error).split(), file=sys.stderr)
+        return 2
+    except OSError as error:
+        print("vst:", f"{error.filename}: {error.strerror}" if error.filename else error, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("vst: interrupted", file=sys.stderr)
+        return 130
+    return 0
+
+
+def main() -> None:
+    log = logging.getLogger("vst_jax")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    sys.exit(run(sys.argv[1:]))

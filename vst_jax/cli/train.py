@@ -1,0 +1,18 @@
+"""usage: vst train --config C --data DIR --workdir DIR [--config.a.b=value ...]
+
+Trains every stage of a recipe, and prints the model's folder. The same command again resumes."""
+
+from vst_jax.cli.flags import Flags
+
+
+def main(argv: list[str]) -> None:
+    flags = Flags(argv, __doc__)
+    flags.add_recipe()
+    flags.add("data", None, "The folder that `vst prepare` wrote. The smoke recipe needs none.")
+    flags.require("workdir", "Where checkpoints, metrics.jsonl and model/ go.")
+    flags.parse()
+    recipe = flags.recipe()
+
+    from vst_jax.training.train import train
+
+    print(train(recipe, flags["data"], flags["workdir"]))

@@ -1,0 +1,95 @@
+"""What selectors and writers have in common: all that the training loop knows of a model."""
+
+import dataclasses
+import functools
+import importlib
+import pkgutil
+from collections.abc import Sequence
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from vst_jax.concepts.lexicon import Lexicon
+from vst_jax.config import Recipe, Schedule
+from vst_jax.data.batches import Example
+from vst_jax.errors import UserError
+from vst_jax.parallel import Batch, Tree
+
+Losses = tuple[Float[Array, " batch"], Float[Array, " batch"]]  # For each story, a sum and how many terms it has.
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+    name: str
+    schedule: Schedule
+    trains: tuple[str, ...] | None = None  # Top-level keys of the parameters; None is all of them.
+
+
+class Component:
+    """Holds no parameters: its methods take them, and those that run on the device are pure."""
+
+    def __init__(self, recipe: Recipe, lexicon: Lexicon, dtype: str, words: Sequence[str] = ()) -> None:
+        self.recipe, self.lexicon, self.dtype, self.words = recipe, lexicon, dtype, list(words)
+
+    @classmethod
+    def learn_words(cls, recipe: Recipe, training: Sequence[Example]) -> list[str]:
+        """The component's own vocabulary, if it needs one. It is stored with its parameters."""
+        return []
+
+    def build(self) -> nn.Module:
+        raise NotImplementedError
+
+    @functools.cached_property
+    def module(self) -> Any:
+        return self.build()
+
+    def stages(self) -> list[Stage]:
+        return []
+
+    @functools.cached_property
+    def constants(self) -> Tree:
+        """Arrays that the device needs and that are not learned."""
+        return {"embeddings": jnp.asarray(self.lexicon.embeddings)}
+
+    def inputs(self, batch: Batch, random: np.random.Generator, progress: float | None) -> Batch:
+        """The arrays that `loss` takes. `progress` is the share of the stage that is done; None in validation."""
+        raise NotImplementedError
+
+    def cost(self, example: Example) -> int:
+        """Examples of like cost are batched together, to spare padding."""
+        return 0
+
+    def init(self, key: Array, inputs: Batch) -> Tree:
+        return jax.jit(self.module.init)(key, inputs, self.constants)["params"]
+
+    def loss(self, params: Tree, constants: Tree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
+        """`rngs` holds a `dropout` key in training, and nothing in validation."""
+        raise NotImplementedError
+
+
+def token_losses(logits: Float[Array, "batch *steps choices"], targets: Int[Array, "batch *steps"]) -> Losses:
+    """Cross-entropy over the targets that are not -1."""
+    # A comparison, unlike a gather, keeps the gradient to one fused pass over the logits.
+    chosen = jnp.where(jnp.arange(logits.shape[-1]) == targets[..., None], logits, 0).sum(axis=-1)
+    losses = jnp.where(targets >= 0, jax.nn.logsumexp(logits, axis=-1) - chosen, 0)
+    return losses.reshape(len(losses), -1).sum(axis=1), (targets >= 0).reshape(len(losses), -1).sum(axis=1)
+
+
+def padded(rows: Sequence[Sequence[int]], length: int, fill: int = -1) -> Int[np.ndarray, "rows length"]:
+    array = np.full((len(rows), length), fill, np.int32)
+    for index, row in enumerate(rows):
+        array[index, : len(row)] = row[:length]
+    return array
+
+
+def find(package: str, kind: str, flag: str) -> Any:
+    """The `COMPONENT` of a package's module, so that a new kind needs no edit anywhere else."""
+    modules = pkgutil.iter_modules(importlib.import_module(package).__path__)
+    kinds = [module.name for module in modules if not module.name.startswith("_")]
+    if kind not in kinds:
+        raise UserError(f"--config.{flag} is {kind!r}; choose from {', '.join(kinds)}")
+    return importlib.import_module(f"{package}.{kind}").COMPONENT

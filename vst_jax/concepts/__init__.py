@@ -1,0 +1,1 @@
+"""The host side of concept selection: words, tagger, graph and cliques."""

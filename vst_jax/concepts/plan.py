@@ -1,0 +1,77 @@
+"""From correlation maps to the plan: the concepts that each photo's passage should use."""
+
+import dataclasses
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from vst_jax.concepts import cliques
+from vst_jax.config import WINDOW, CliqueConfig
+from vst_jax.errors import UserError
+
+
+@dataclasses.dataclass(frozen=True)
+class Maps:
+    """Why MCSM chose a plan. Node `photo * K + k` is a photo's k-th candidate; padding has zeros in both maps."""
+
+    candidates: list[list[str]]
+    m_c: Float[np.ndarray, "nodes nodes"]
+    m_i: Float[np.ndarray, "photos K"]
+    tau: float
+    cliques: list[Int[np.ndarray, " size"]]  # The best at τ, best first.
+    scores: Float[np.ndarray, " cliques"]  # Eq. 6.
+
+    def node(self, index: int) -> tuple[int, str]:
+        """A node's photo and word."""
+        photo, place = divmod(int(index), self.m_i.shape[1])
+        return photo, self.candidates[photo][place]
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    concepts: list[list[str]]  # For each photo.
+    maps: Maps | None = None
+
+
+def picked_words(candidates: list[list[str]], picked: np.ndarray, scores: np.ndarray) -> list[list[str]]:
+    """The picked candidates of each photo, best first."""
+    return [
+        [words[place] for place in np.argsort(-row, kind="stable") if marks[place]]
+        for words, marks, row in zip(candidates, picked, scores, strict=True)
+    ]
+
+
+def _likeliest_nodes(words: np.ndarray, m_i: np.ndarray) -> Bool[np.ndarray, "photos K"]:
+    """Marks, for each word, its node under the photo that suits it best."""
+    order = np.argsort(-m_i, axis=None, kind="stable")
+    marked = np.zeros(m_i.shape, bool)
+    marked.flat[order[np.unique(words.flat[order], return_index=True)[1]]] = True
+    return marked
+
+
+def clique_plan(
+    candidates: list[list[str]],
+    m_c: Float[np.ndarray, "nodes nodes"],
+    m_i: Float[np.ndarray, "photos K"],
+    config: CliqueConfig,
+) -> Plan:
+    """The best clique or, if the search found none, the top of M_I. Sizes are for five photos, and shrink for fewer."""
+    if not (np.isfinite(m_i).all() and np.isfinite(m_c).all()):
+        raise UserError("the correlation maps hold NaN or infinity; the selector's weights or its input are damaged")
+    words = np.array([row + [""] * (m_i.shape[1] - len(row)) for row in candidates])
+    real = words != ""
+    if not real.any():
+        raise UserError("these photos have no candidate concepts: none of their tags is in the model's vocabulary")
+    low, high = (max(2, round(size * len(m_i) / WINDOW)) for size in (config.min_size, config.max_size))
+    eligible = real & _likeliest_nodes(words, m_i) if config.distinct else real
+    found = cliques.search(m_c, (m_i * eligible).ravel(), dataclasses.replace(config, min_size=low, max_size=high))
+
+    picked = np.zeros(m_i.shape, bool)
+    strongest = np.argsort(np.where(eligible, -m_i, np.inf), axis=None, kind="stable")[: min(low, eligible.sum())]
+    picked.flat[found.cliques[0] if found.cliques else strongest] = True
+    if config.cover:
+        for photo in np.flatnonzero(real.any(axis=1) & ~picked.any(axis=1)):
+            unused = ~np.isin(words[photo], words[picked])
+            picked[photo, np.where(real[photo], m_i[photo] + unused, -1).argmax()] = True
+    maps = Maps(candidates, m_c, m_i, found.tau, found.cliques, found.scores)
+    return Plan(picked_words(candidates, picked, m_i), maps)

@@ -1,0 +1,25 @@
+"""Text as people read it: capitals, endings, and none of VIST's placeholders for names."""
+
+import re
+
+PLACEHOLDERS = frozenset({"[male]", "[female]", "location", "organization"})
+SENTENCE_END = re.compile(r"""[.!?…]["')]*$""")
+_SENTENCE_START = re.compile(r"""(^["'(]?|(?<!\.)[.!?]["')]? ["(]?)([a-z])""")
+_WHOLE_SENTENCES = re.compile(r""".* .*[.!?]["')]*(?= )""")
+
+
+def capitalise(text: str) -> str:
+    text = re.sub(r"\bi\b(?!\.e)", "I", text)
+    return _SENTENCE_START.sub(lambda match: match[1] + match[2].upper(), text)
+
+
+def end_sentence(text: str) -> str:
+    return text if SENTENCE_END.search(text) else f"{text.rstrip(' ,;:-')}."
+
+
+def finish(passage: str) -> str:
+    """Tidies a passage that a writer made. One that was cut short loses its unfinished sentence, if it has another."""
+    passage = re.sub(r" (?=[.,!?;:]+( |$)|(n't|'(s|re|ve|ll|d|m))\b)", "", " ".join(passage.split()))
+    if not SENTENCE_END.search(passage) and (whole := _WHOLE_SENTENCES.match(passage)):
+        passage = whole[0]
+    return capitalise(end_sentence(passage))

@@ -1,0 +1,34 @@
+"""Seed concepts for a photo: the words nearest to it in SigLIP's space."""
+
+import numpy as np
+from jaxtyping import Float, Int
+
+PROMPT = "a photo of {}"
+NOT_TAGS = frozenset({"background", "foreground", "image", "photo", "photograph", "pic", "picture"})  # True of any.
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
+
+
+def centred(vectors: Float[np.ndarray, "*batch width"], centre: Float[np.ndarray, " width"]) -> np.ndarray:
+    """Removes what all photos, or all texts, have in common. What is left is comparable between the two."""
+    return unit(unit(vectors) - centre)
+
+
+def tag(
+    features: Float[np.ndarray, "photos width"],
+    embeddings: Float[np.ndarray, "words width"],
+    counts: Int[np.ndarray, " words"],
+    prior: float,
+    top: int,
+) -> Int[np.ndarray, "photos top"]:
+    """The best words for each centred feature, among those with a count; -1 if there are too few of them.
+
+    Captions lie nearer to words than photos do, so cosines are standardised before the frequency prior is added.
+    """
+    taggable = np.flatnonzero(counts)
+    cosines = features @ embeddings[taggable].T
+    scores = cosines / np.maximum(cosines.std(axis=1, keepdims=True), 1e-6) + prior * np.log(counts[taggable])
+    best = taggable[np.argsort(-scores, axis=1, kind="stable")[:, :top]]
+    return np.pad(best, ((0, 0), (0, top - best.shape[1])), constant_values=-1).astype(np.int32)

@@ -1,0 +1,200 @@
+"""Typed recipes. The defaults here are the default recipe; the files in `configs/` change what they need."""
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from vst_jax.errors import UserError
+
+SIGLIP = "google/siglip-base-patch16-224"
+SPLITS = ("train", "val", "test")
+WINDOW = 5  # The photos a model sees at once: a VIST story has five.
+DTYPES = ("float32", "bfloat16")
+LAYOUTS = ("jsonl", "album", "challenge")
+PROTOCOLS = ("album", "challenge")
+
+
+def _one_of(default: str, *choices: str) -> Any:
+    return field(default=default, metadata={"choices": tuple(dict.fromkeys((default, *choices)))})
+
+
+def _between(default: float, low: float, high: float = float("inf")) -> Any:
+    return field(default=default, metadata={"range": (low, high)})
+
+
+@dataclass
+class DataConfig:
+    """What `vst prepare` depends on. Recipes that agree here can share prepared data."""
+
+    backbone: str = SIGLIP  # Gives the photo features: a SigLIP or a ResNet, by hub name or folder.
+    siglip: str = SIGLIP  # Gives the tags and the word embeddings.
+    dtype: str = _one_of("bfloat16", *DTYPES)
+    caption_splits: tuple[str, ...] = ("train", "val")  # Where captions may stand in for a photo with no file.
+    tags: int = _between(10, 1)  # Seed concepts a photo.
+    tag_min_count: int = _between(8, 1)  # Photos whose captions must use a word for it to be a tag.
+    tag_prior: float = _between(0.5, 0)  # Weight of a word's log frequency beside its standardised cosine.
+    candidates: int = _between(100, 1)  # K.
+    min_count: int = _between(5, 1)  # Uses in the training stories that make a word a concept.
+    conceptnet: bool = False  # Expand the seeds along ConceptNet's edges.
+    associations: bool = True  # Expand the seeds along associations learned from the training stories.
+    ranked: bool = True  # Keep the K strongest candidates; the paper keeps K at random.
+
+
+@dataclass
+class Schedule:
+    """One stage of training with Adam. Zero epochs skip the stage."""
+
+    epochs: float = _between(1.0, 0)
+    batch_size: int = _between(16, 1)
+    learning_rate: float = _between(4e-4, 0)
+    warmup: float = _between(0.05, 0, 1)  # Share of the steps.
+    final_rate: float = _between(0.05, 0, 1)  # The rate falls along a cosine to this share of itself.
+    weight_decay: float = _between(0.01, 0)
+    clip_norm: float = _between(1.0, 1e-6)
+
+
+@dataclass
+class CliqueConfig:
+    """The τ search."""
+
+    tau: float = _between(0.3, 1e-9, 1)
+    tau_step: float = _between(0.9, 0.01, 0.99)  # τ is multiplied by this each round.
+    tau_floor: float = _between(1e-4, 1e-9, 1)
+    min_size: int = _between(14, 2)
+    max_size: int = _between(22, 2)
+    min_cliques: int = _between(5, 1)
+    budget: int = _between(50_000, 1)  # Bron–Kerbosch calls a story, over all rounds.
+    distinct: bool = True  # A word competes under its likeliest photo alone.
+    cover: bool = True  # A photo that the clique leaves out gets its likeliest word.
+
+
+@dataclass
+class SelectorConfig:
+    kind: str = "mcsm"  # A module of `vst_jax.selectors`.
+    start_from: str = ""  # A safetensors file of a model folder, to continue from or, with zero epochs, to reuse.
+    width: int = _between(300, 2)
+    heads: int = _between(4, 1)
+    layers: int = _between(2, 0)
+    dropout: float = _between(0.2, 0, 0.99)
+    feature_noise: float = _between(1.0, 0)  # Length of the noise added to a unit-length feature in training.
+    hints: bool = True  # Give each node its cosine to the photo, its tie to the seeds and its frequency.
+    loss: str = _one_of("log", "squared")
+    lambda_c: float = _between(10.0, 0)  # λ1 of Eq. 5.
+    lambda_i: float = _between(1.0, 0)  # λ2 of Eq. 5.
+    picks: int = _between(3, 0)  # Concepts a photo for Rand, frequency and I2C; for SSM, the least on average.
+    threshold: float = _between(0.8, 0, 1)  # The attention that C_Attn takes as a pick.
+    cliques: CliqueConfig = field(default_factory=CliqueConfig)
+    schedule: Schedule = field(default_factory=lambda: Schedule(epochs=4.0, learning_rate=1e-3))
+
+
+@dataclass
+class WriterConfig:
+    kind: str = "bart"  # A module of `vst_jax.writers`.
+    start_from: str = ""  # As the selector's.
+    base: str = "facebook/bart-base"  # By hub name or folder.
+    lora_rank: int = _between(16, 0)  # Zero fine-tunes every weight.
+    concepts: bool = True  # Whether the writer reads the plan.
+    tags: int = _between(5, 0)  # How many of each photo's tags BART reads.
+    photo_marks: bool = True  # Add a learned vector for its photo to every input and output token.
+    width: int = _between(512, 2)  # Of the RNN writers, as are the next three.
+    heads: int = _between(4, 1)
+    vocabulary: int = _between(28_000, 1)
+    blinding: tuple[float, ...] = ()  # Shares of the run from which one more photo is hidden.
+    dropout: float = _between(0.05, 0, 0.99)
+    feature_noise: float = _between(1.0, 0)
+    concept_mask: float = _between(0.3, 0, 1)
+    concept_replace: float = _between(0.2, 0, 1)
+    shorten: float = _between(0.1, 0, 1)  # Share of training stories cut to fewer photos.
+    max_tokens: int = _between(128, 8)  # Of a story for BART, of a passage for the RNN writers.
+    projection_schedule: Schedule = field(default_factory=lambda: Schedule(epochs=0.15))
+    schedule: Schedule = field(default_factory=lambda: Schedule(epochs=3.0, learning_rate=1e-3))
+
+
+@dataclass
+class DecodingConfig:
+    method: str = _one_of("nucleus", "greedy", "beam")
+    temperature: float = _between(0.7, 1e-3)
+    top_p: float = _between(0.8, 1e-6, 1)
+    beams: int = _between(3, 1)
+    length_penalty: float = 1.0
+    no_repeat_ngram: int = _between(4, 0)  # Zero allows repeats.
+    placeholders: bool = False  # Let `vst generate` write VIST's "[male]" and "location", as the references do.
+    dtype: str = _one_of("float32", *DTYPES)
+
+
+@dataclass
+class Recipe:
+    seed: int = _between(0, 0, 2**32 - 1)
+    dtype: str = _one_of("bfloat16", *DTYPES)  # Of matrix products in training; the state is always float32.
+    saved_dtype: str = _one_of("float32", "float16")  # Of the weights in the model folder.
+    generated_corpus: bool = False  # Make up the data and the base models, as `smoke` does.
+    log_every: int = _between(20, 1)
+    checkpoint_every: int = _between(100, 1)
+    data: DataConfig = field(default_factory=DataConfig)
+    selector: SelectorConfig = field(default_factory=SelectorConfig)
+    writer: WriterConfig = field(default_factory=WriterConfig)
+    decoding: DecodingConfig = field(default_factory=DecodingConfig)
+
+    def check(self) -> None:
+        """Refuses settings that cannot work, by the name of their flag."""
+        check_settings(self, "config")
+        data, selector, writer = self.data, self.selector, self.writer
+        rules = {
+            "data.caption_splits must be a tuple of train, val and test": set(data.caption_splits) <= set(SPLITS),
+            "data.candidates must be at least data.tags": data.candidates >= data.tags,
+            "selector.width must be even and a multiple of its heads": (
+                selector.width % selector.heads == 0 and selector.width % 2 == 0
+            ),
+            "writer.width must be even and a multiple of its heads": (
+                writer.width % writer.heads == 0 and writer.width % 2 == 0
+            ),
+            "selector.cliques.max_size must be at least min_size": (
+                selector.cliques.max_size >= selector.cliques.min_size
+            ),
+            "writer.concept_mask and concept_replace must not add up to more than 1": (
+                writer.concept_mask + writer.concept_replace <= 1
+            ),
+        }
+        for rule, holds in rules.items():
+            if not holds:
+                raise UserError(f"--config.{rule}")
+
+
+def _settings(config: Any, prefix: str) -> Iterator[tuple[str, dataclasses.Field[Any], Any]]:
+    for spec in dataclasses.fields(config):
+        name, value = f"{prefix}.{spec.name}", getattr(config, spec.name)
+        if dataclasses.is_dataclass(value):
+            yield from _settings(value, name)
+        else:
+            yield name, spec, value
+
+
+def check_settings(config: Any, prefix: str) -> None:
+    """Holds each setting to its choices or its range."""
+    for name, spec, value in _settings(config, prefix):
+        choices, bounds = spec.metadata.get("choices"), spec.metadata.get("range")
+        if choices and value not in choices:
+            raise UserError(f"--{name} is {value!r}; choose from {', '.join(choices)}")
+        if bounds and not bounds[0] <= value <= bounds[1]:
+            raise UserError(f"--{name} is {value}; it must lie between {bounds[0]} and {bounds[1]}")
+
+
+def differences(was: Any, now: Any, prefix: str = "config") -> str:
+    """Names the settings in which two configs of one type differ; empty if there is none."""
+    pairs = zip(_settings(was, prefix), _settings(now, prefix), strict=True)
+    return ", ".join(f"{name} was {old!r} and is now {new!r}" for (name, _, old), (_, _, new) in pairs if old != new)
+
+
+def from_dict(kind: Any, values: dict[str, Any]) -> Any:
+    """The inverse of `dataclasses.asdict` after a trip through JSON."""
+    types = {spec.name: spec.type for spec in dataclasses.fields(kind)}
+
+    def restore(name: str, value: Any) -> Any:
+        if name not in types:
+            raise UserError(f"the stored recipe has a setting that this version lacks, {name!r}; upgrade vst_jax")
+        if isinstance(value, dict):
+            return from_dict(types[name], value)
+        return tuple(value) if isinstance(value, list) else value
+
+    return kind(**{name: restore(name, value) for name, value in values.items()})

@@ -1,0 +1,1 @@
+"""Readers, photo features, the prepared dataset and its batches."""

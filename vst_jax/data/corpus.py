@@ -1,0 +1,153 @@
+"""Gathers what is known of every photo that the stories use: its feature, and where that came from."""
+
+import dataclasses
+import functools
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from vst_jax.concepts.words import concepts_in
+from vst_jax.config import SPLITS, WINDOW, DataConfig
+from vst_jax.data import features, photos, vist
+from vst_jax.data.embedders import PhotoEmbedder, TextEmbedder
+from vst_jax.data.features import Vectors
+from vst_jax.errors import UserError
+from vst_jax.files import PathLike, read_json
+from vst_jax.model_folder import STARTER, ModelFolder
+
+_MIN_CENTRE = 20  # Photos below which their mean is too much about those photos.
+
+
+@dataclasses.dataclass(frozen=True)
+class Sources:
+    """The files that `vst prepare` reads."""
+
+    vist: PathLike
+    conceptnet: PathLike | None = None
+    photos: PathLike | None = None  # Where the photos are, if not below `vist`.
+    centre_photos: PathLike | None = None  # Any photos outside val and test, to take the mean photo from.
+    features: PathLike | None = None  # `{id}.npy` files at any depth, in place of the backbone.
+    tags: PathLike | None = None  # `{photo: [tags]}`, in place of the tagger.
+
+
+@dataclasses.dataclass(frozen=True)
+class Space:
+    """The photos as one model sees them."""
+
+    vectors: Vectors  # Centred.
+    centre: np.ndarray
+    captioned: frozenset[str] = frozenset()  # The photos that stand in by their captions.
+
+
+class Corpus:
+    def __init__(self, sources: Sources, config: DataConfig) -> None:
+        self.sources, self.config = sources, config
+        present = [split for split in SPLITS if split == "train" or vist.stories_file(sources.vist, split).exists()]
+        self.stories = {split: vist.read_stories(sources.vist, split) for split in present}
+        self.captions = {split: vist.read_captions(sources.vist, split) for split in present}
+        self.photo_ids = {
+            split: dict.fromkeys(photo for story in stories for photo in story.photo_ids)
+            for split, stories in self.stories.items()
+        }
+        self.given_tags = _read_tags(sources.tags) if sources.tags else None
+        self.text_embedder = TextEmbedder(config.siglip, config.dtype)
+
+    @functools.cached_property
+    def siglip(self) -> Space:
+        """Photos with a file, and the rest by their captions in the splits where the recipe allows it."""
+        space = self._embedded(self.config.siglip)
+        stand_ins = {
+            photo: self.captions[split][photo]
+            for split, ids in self.photo_ids.items()
+            for photo in ids
+            if split in self.config.caption_splits and photo in self.captions[split] and photo not in space.vectors
+        }
+        if not stand_ins:
+            return space
+        training = self.captions["train"]
+        # Where the training photos have files, a few thousand of their captions give the mean caption.
+        sample = [photo for photo in self.photo_ids["train"] if photo in training][:5000]
+        if not sample:
+            raise UserError(f"{self.sources.vist}: captions can stand in only if the training split has captions too")
+        vectors = features.embed_captions(self.text_embedder, {photo: training[photo] for photo in sample} | stand_ins)
+        centre = features.mean_direction([vectors[photo] for photo in sample])
+        centred = features.centre_all({photo: vectors[photo] for photo in stand_ins}, centre)
+        return Space(space.vectors | centred, space.centre, frozenset(stand_ins))
+
+    @functools.cached_property
+    def backbone(self) -> Space:
+        if self.sources.features:
+            vectors = features.read_arrays(self._used(photos.find_files(self.sources.features, frozenset({".npy"}))))
+            training = self._training(vectors)
+            if not training:
+                raise UserError(f"{self.sources.features}: holds no ID.npy file for any training photo")
+            centre = features.mean_direction(training)
+            return Space(features.centre_all(vectors, centre), centre)
+        return self.siglip if self.config.backbone == self.config.siglip else self._embedded(self.config.backbone)
+
+    def usable(self, split: str) -> tuple[list[vist.VistStory], dict[str, int]]:
+        """The stories with five photos that all have a feature and tags, and a count of what there was."""
+        tagged = self.siglip.vectors if self.given_tags is None else self.given_tags
+        ids = self.photo_ids[split].keys()
+        known = {photo for photo in ids if photo in self.backbone.vectors and photo in tagged}
+        captioned = known & self.captioned
+        if split not in self.config.caption_splits:  # A photo may be in two splits.
+            known, captioned = known - captioned, set()
+        stories = self.stories[split]
+        kept = [s for s in stories if len(s.photo_ids) == WINDOW and known >= set(s.photo_ids) and all(s.sentences)]
+        return kept, {
+            "stories": len(kept),
+            "stories_left_out": len(stories) - len(kept),
+            "photo_files": len(known - captioned),
+            "photo_captions": len(captioned),
+            "photos_missing": len(ids) - len(known),
+        }
+
+    @functools.cached_property
+    def captioned(self) -> frozenset[str]:
+        """The photos whose feature or tags come from captions."""
+        return self.backbone.captioned | (self.siglip.captioned if self.given_tags is None else frozenset())
+
+    def _used(self, files: dict[str, Path]) -> dict[str, Path]:
+        return {photo: files[photo] for ids in self.photo_ids.values() for photo in ids if photo in files}
+
+    def _training(self, vectors: Vectors) -> list[np.ndarray]:
+        return [vectors[photo] for photo in self.photo_ids["train"] if photo in vectors]
+
+    def _embedded(self, model: str) -> Space:
+        embedder = PhotoEmbedder(model, self.config.dtype)
+        files = self._used(photos.find_files(self.sources.photos or self.sources.vist))
+        vectors = features.embed_files(embedder, files)
+        centre = self._centre(model, embedder, self._training(vectors))
+        return Space(features.centre_all(vectors, centre), centre)
+
+    def _centre(self, model: str, embedder: PhotoEmbedder, sample: list[np.ndarray]) -> np.ndarray:
+        """The mean photo: of `centre_photos`, or of the training photos, or else the bundled model's."""
+        if self.sources.centre_photos:
+            held_out = {photo for split, ids in self.photo_ids.items() if split != "train" for photo in ids}
+            files = photos.find_files(self.sources.centre_photos)
+            files = {photo: path for photo, path in files.items() if photo not in held_out}
+            sample = list(features.embed_files(embedder, files).values())
+        if len(sample) >= _MIN_CENTRE:
+            return features.mean_direction(sample)
+        if not self.sources.centre_photos and (starter := ModelFolder.load(STARTER)).recipe.data.siglip == model:
+            logging.getLogger(__name__).info("Too few training photos have files; using the bundled mean photo.")
+            return starter.parts["lexicon"].arrays["siglip_centre"]
+        raise UserError(
+            f"{model} needs the mean of at least {_MIN_CENTRE} photos outside val and test, and "
+            f"{self.sources.centre_photos or 'the training split'} has {len(sample)}; name more with --centre_photos"
+        )
+
+
+def _read_tags(path: PathLike) -> dict[str, list[str]]:
+    content = read_json(path)
+    if not isinstance(content, dict):
+        raise UserError(f"{path}: must be a JSON object from photo ids to lists of tags")
+    tags = {}
+    for photo, words in content.items():
+        if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
+            raise UserError(f"{path}: the tags of photo {photo} must be a list of strings")
+        if lemmas := concepts_in(" ".join(words)):
+            tags[photo] = lemmas
+    return tags

@@ -1,0 +1,119 @@
+"""The prepared data: stories as a TFDS dataset in array_record, beside their lexicon."""
+
+import contextlib
+import dataclasses
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from vst_jax.concepts.lexicon import Lexicon
+from vst_jax.config import WINDOW, DataConfig, from_dict
+from vst_jax.data.batches import Example
+from vst_jax.errors import UserError
+from vst_jax.files import PathLike, write_json
+from vst_jax.model_folder import Part, read_manifest
+
+FORMAT_VERSION = 1
+FOLDER = "prepared"
+MANIFEST = "prepared.json"
+_SHARD = 4096  # Stories a file.
+
+
+class Stories(tfds.core.ShardBasedBuilder, skip_registration=True):
+    """`GeneratorBasedBuilder` would need TensorFlow once a split passes 1,000 MiB."""
+
+    VERSION = tfds.core.Version(f"{FORMAT_VERSION}.0.0")
+
+    def __init__(
+        self, folder: Path, splits: Mapping[str, Sequence[Any]], example: Callable[[Any], Example], **kwargs: Any
+    ) -> None:
+        self._splits, self._example = splits, example
+        super().__init__(data_dir=folder, file_format="array_record", **kwargs)
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        def feature(value: Any) -> tfds.features.FeatureConnector:
+            if isinstance(value, str):
+                return tfds.features.Text()
+            if isinstance(value, list):
+                return tfds.features.Tensor(shape=(WINDOW,), dtype=np.str_)
+            return tfds.features.Tensor(shape=value.shape, dtype=value.dtype, encoding="bytes")
+
+        first = self._example(self._splits["train"][0])
+        features = tfds.features.FeaturesDict({name: feature(value) for name, value in first.items()})
+        return tfds.core.DatasetInfo(builder=self, description="Stories with photo features.", features=features)
+
+    def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, list[Callable[[], Iterator[Any]]]]:
+        def shard(stories: Sequence[Any], start: int) -> Callable[[], Iterator[Any]]:
+            return lambda: enumerate(map(self._example, stories[start : start + _SHARD]), start)
+
+        return {
+            split: [shard(stories, start) for start in range(0, len(stories), _SHARD)]
+            for split, stories in self._splits.items()
+        }
+
+
+def write(
+    folder: Path,
+    splits: Mapping[str, Sequence[Any]],
+    example: Callable[[Any], Example],
+    lexicon: Lexicon,
+    manifest: dict[str, Any],
+) -> None:
+    folder.mkdir()
+    with contextlib.redirect_stdout(sys.stderr):
+        builder = Stories(folder, {split: stories for split, stories in splits.items() if stories}, example)
+        builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+    lexicon.to_part().save(folder / "lexicon.safetensors")
+    write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION} | manifest)
+
+
+class _Decoded(Sequence[Example]):
+    """TFDS hands text back as bytes."""
+
+    def __init__(self, source: Any) -> None:
+        self._source = source
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def __getitem__(self, index: Any) -> Any:
+        def decoded(value: Any) -> Any:
+            if isinstance(value, bytes):
+                return value.decode()
+            return [text.decode() for text in value] if value.dtype.kind in "OS" else value
+
+        return {name: decoded(value) for name, value in self._source[range(len(self))[index]].items()}
+
+
+@dataclasses.dataclass(frozen=True)
+class Prepared:
+    """A folder that `vst prepare` wrote."""
+
+    folder: Path
+    config: DataConfig
+    takes_photos: bool
+    fingerprint: str
+    trained_albums: list[str]
+    report: dict[str, dict[str, int]]
+    lexicon: Lexicon
+
+    @classmethod
+    def open(cls, data: PathLike) -> "Prepared":
+        folder = Path(data, FOLDER)
+        manifest = read_manifest(folder / MANIFEST, FORMAT_VERSION, "prepared data; run `vst prepare` first")
+        del manifest["format_version"]
+        manifest["config"] = from_dict(DataConfig, manifest["config"])
+        return cls(folder, lexicon=Lexicon.from_part(Part.load(folder / "lexicon.safetensors")), **manifest)
+
+    def has(self, split: str) -> bool:
+        return self.report.get(split, {}).get("stories", 0) > 0
+
+    def split(self, split: str) -> Sequence[Example]:
+        if not self.has(split):
+            raise UserError(f"{self.folder.parent}: has no {split} stories")
+        builder = tfds.builder_from_directory(self.folder / Stories.name / str(Stories.VERSION))
+        return _Decoded(builder.as_data_source(split))

@@ -1,0 +1,64 @@
+"""Photos and texts to vectors, with a pretrained model."""
+
+import functools
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import numpy as np
+from jaxtyping import Array
+
+from vst_jax import parallel
+from vst_jax.data.photos import Photo, Preprocessor
+from vst_jax.models import pretrained
+from vst_jax.parallel import Tree
+
+_ON_CPU, _ON_ACCELERATOR = (1, 5), (8, 64)  # Batch sizes: on a CPU, larger ones fall out of its cache.
+
+
+class _Embedder:
+    def __init__(self, model: pretrained.Pretrained) -> None:
+        self.model = model
+        self._apply = jax.jit(self._forward)
+
+    @functools.cached_property
+    def _params(self) -> Tree:
+        return pretrained.cast_matrices(self.model.params(), self.model.module.dtype)
+
+    def _forward(self, params: Tree, inputs: Array) -> Array:
+        return self.model.module.apply({"params": params}, inputs)
+
+    def _embed(self, inputs: np.ndarray, scale: int = 1) -> np.ndarray:
+        sizes = [scale * size for size in (_ON_CPU if jax.default_backend() == "cpu" else _ON_ACCELERATOR)]
+        return parallel.map_rows(functools.partial(self._apply, self._params), inputs, sizes)
+
+
+class PhotoEmbedder(_Embedder):
+    def __init__(self, name: str, dtype: str) -> None:
+        super().__init__(pretrained.backbone(name, dtype))
+        self.preprocessor = Preprocessor.load(self.model.folder)
+
+    def _forward(self, params: Tree, inputs: Array) -> Array:
+        mean, std = np.float32(self.preprocessor.mean), np.float32(self.preprocessor.std)
+        return super()._forward(params, (inputs / 255 - mean) / std)
+
+    def embed_pixels(self, pixels: Sequence[np.ndarray]) -> np.ndarray:
+        return self._embed(np.stack(pixels))
+
+    def __call__(self, photos: Sequence[Photo]) -> np.ndarray:
+        with ThreadPoolExecutor() as pool:
+            return self.embed_pixels(list(pool.map(self.preprocessor.pixels, photos)))
+
+
+class TextEmbedder(_Embedder):
+    def __init__(self, name: str, dtype: str) -> None:
+        super().__init__(pretrained.text_tower(name, dtype))
+        self._tokenizer = self.model.tokenizer()
+        length = self.model.module.shape.max_position_embeddings
+        # SigLIP pads with its end token, and SigLIP 2, which has no "</s>", with token 0.
+        self._tokenizer.enable_padding(length=length, pad_id=self._tokenizer.token_to_id("</s>") or 0)
+        self._tokenizer.enable_truncation(length)
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        encodings = self._tokenizer.encode_batch([text.lower() for text in texts])
+        return self._embed(np.array([encoding.ids for encoding in encodings], np.int32), scale=3)

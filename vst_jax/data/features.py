@@ -1,0 +1,75 @@
+"""A feature for each photo of a corpus: from its file, from its captions, or from a `.npy` file of the user's."""
+
+import functools
+import logging
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from vst_jax.concepts.tagger import centred, unit
+from vst_jax.data.cache import cached_embeddings, file_identity
+from vst_jax.data.embedders import PhotoEmbedder, TextEmbedder
+from vst_jax.errors import UserError
+
+Vectors = dict[str, np.ndarray]
+
+
+def embed_texts(embedder: TextEmbedder, texts: Iterable[str]) -> Vectors:
+    model = embedder.model
+    return cached_embeddings(model.folder, model.module.dtype, "texts", {text: text for text in texts}, embedder)
+
+
+def embed_captions(embedder: TextEmbedder, captions: Mapping[str, Sequence[str]]) -> Vectors:
+    """The mean of each photo's captions."""
+    vectors = embed_texts(embedder, (text for texts in captions.values() for text in texts))
+    return {photo: unit(np.stack([vectors[text] for text in texts])).mean(axis=0) for photo, texts in captions.items()}
+
+
+def embed_files(embedder: PhotoEmbedder, files: Mapping[str, Path]) -> Vectors:
+    """Files that do not decode are logged and left out: VIST has about forty."""
+
+    def pixels(path: Path) -> np.ndarray | None:
+        try:
+            return embedder.preprocessor.pixels(path)
+        except UserError as error:
+            logging.getLogger(__name__).warning("%s", error)
+            return None
+
+    def embed(paths: Sequence[Path]) -> list[np.ndarray | None]:
+        with ThreadPoolExecutor() as pool:
+            decoded = list(pool.map(pixels, paths))
+        readable = [photo for photo in decoded if photo is not None]
+        vectors = iter(embedder.embed_pixels(readable) if readable else ())
+        return [None if photo is None else next(vectors) for photo in decoded]
+
+    keys = {photo: file_identity(path) for photo, path in files.items()}
+    items = {key: files[photo] for photo, key in keys.items()}
+    vectors = cached_embeddings(embedder.model.folder, embedder.model.module.dtype, "photos", items, embed)
+    return {photo: vectors[key] for photo, key in keys.items() if key in vectors}
+
+
+def read_arrays(files: Mapping[str, Path]) -> Vectors:
+    """Precomputed features, one vector a file."""
+    vectors: Vectors = {}
+    for photo, path in files.items():
+        try:
+            vector = np.load(path, allow_pickle=False).astype(np.float32).squeeze()
+        except (OSError, ValueError, EOFError) as error:
+            raise UserError(f"{path}: not an array of numbers in NumPy's .npy format") from error
+        expected = next(iter(vectors.values()), vector).shape
+        if vector.ndim != 1 or vector.shape != expected:
+            raise UserError(f"{path}: has shape {vector.shape}; features must be vectors, all of one length")
+        if not np.isfinite(vector).all() or not vector.any():
+            raise UserError(f"{path}: holds NaN, infinity or only zeros")
+        vectors[photo] = vector
+    return vectors
+
+
+def mean_direction(vectors: Collection[np.ndarray]) -> np.ndarray:
+    return functools.reduce(np.add, map(unit, vectors), np.float64(0)).astype(np.float32) / len(vectors)
+
+
+def centre_all(vectors: Vectors, centre: np.ndarray) -> Vectors:
+    return {photo: centred(vector, centre) for photo, vector in vectors.items()}

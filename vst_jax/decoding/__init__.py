@@ -1,0 +1,1 @@
+"""One compiled decoding loop for every writer."""

@@ -1,0 +1,55 @@
+"""The decoding loop. It runs whole on the device; a model brings its step, and a search picks the tokens."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Float, Int
+
+from vst_jax.decoding.rules import Rules
+from vst_jax.parallel import Tree
+
+# (cache, last tokens, their position, passages closed) -> (logits, cache), with one row for each lane of each story.
+Step = Callable[[Tree, Int[Array, " rows"], Array, Int[Array, " rows"]], tuple[Float[Array, "rows vocabulary"], Tree]]
+
+
+class State(struct.PyTreeNode):
+    """A story has several lanes: its samples, or its beams."""
+
+    position: Array  # Of the last token so far.
+    tokens: Int[Array, "batch lanes length"]
+    cache: Tree  # The model's.
+    done: Bool[Array, " batch"]
+    search: Any  # The search's own.
+
+
+class Search(Protocol):
+    @property
+    def lanes(self) -> int: ...
+
+    def begin(self, tokens: Int[Array, "batch lanes length"], keys: Array) -> Any: ...
+
+    def advance(self, state: State, logits: Float[Array, "batch lanes vocabulary"], rules: Rules) -> State:
+        """Writes the tokens at `state.position + 1`."""
+
+    def result(self, state: State) -> Int[Array, "batch lanes length"]: ...
+
+
+def decode(
+    step: Step, cache: Tree, start: int, length: int, rules: Rules, search: Search, keys: Array
+) -> Int[Array, "batch lanes length"]:
+    """Up to `length` tokens a lane, then -1. `keys` has a key for each story, so its batch does not affect it."""
+    batch = len(rules.passages)
+    tokens = jnp.full((batch, search.lanes, length + 1), -1).at[..., 0].set(start)
+
+    def advance(state: State) -> State:
+        last = jnp.maximum(state.tokens[..., state.position], 0)
+        logits, cache = step(state.cache, last.ravel(), state.position, rules.closed(state.tokens).ravel())
+        state = search.advance(state.replace(cache=cache), logits.reshape(batch, search.lanes, -1), rules)
+        return state.replace(position=state.position + 1)
+
+    state = State(jnp.int32(0), tokens, cache, jnp.zeros(batch, bool), search.begin(tokens, keys))
+    state = jax.lax.while_loop(lambda state: (state.position < length) & ~state.done.all(), advance, state)
+    return search.result(state)[..., 1:]

@@ -1,0 +1,76 @@
+"""Searches that pick one token a lane: greedy, and nucleus sampling."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from vst_jax.decoding.loop import State
+from vst_jax.decoding.rules import Rules
+
+_BLOCK = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Greedy:
+    lanes: int = 1
+
+    def pick(self, logits: Float[Array, "rows vocabulary"], keys: Array, position: Array) -> Int[Array, " rows"]:
+        return logits.argmax(axis=-1)
+
+    def begin(self, tokens: Array, keys: Array) -> Array:
+        return jax.vmap(lambda key: jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(self.lanes)))(keys).ravel()
+
+    def advance(self, state: State, logits: Array, rules: Rules) -> State:
+        logits = rules.apply(logits, state.tokens, state.position)
+        picked = self.pick(logits.reshape(-1, logits.shape[-1]), state.search, state.position)
+        picked = jnp.where(rules.finished(state.tokens), -1, picked.reshape(-1, self.lanes))
+        tokens = state.tokens.at[..., state.position + 1].set(picked)
+        return state.replace(tokens=tokens, done=rules.finished(tokens).all(axis=1))
+
+    def result(self, state: State) -> Array:
+        return state.tokens
+
+
+@dataclasses.dataclass(frozen=True)
+class Nucleus(Greedy):
+    """Exact top-p sampling (Holtzman et al. 2019) with no sort.
+
+    A token is in the nucleus if the tokens likelier than it hold less than `top_p` of the mass. So draw a token, and
+    keep it if that is so. If not, nothing as unlikely can be in the nucleus either: draw again from the tokens above
+    it. Every draw is from a superset of the nucleus in the right proportions, and so is the one that is kept.
+    """
+
+    temperature: float = 1.0
+    top_p: float = 1.0
+
+    def pick(self, logits: Array, keys: Array, position: Array) -> Array:
+        rows, size = logits.shape
+        weights = jnp.exp((logits - logits.max(axis=-1, keepdims=True)) / self.temperature)
+        weights = jnp.pad(weights, ((0, 0), (0, -size % _BLOCK))).reshape(rows, -1, _BLOCK)
+        masses = weights.sum(axis=-1)
+        nucleus, row = self.top_p * masses.sum(axis=-1), jnp.arange(rows)
+
+        def draw(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+            attempt, token, accepted, pivot, masses = carry
+            counter = position * 2**16 + attempt
+            chance = jax.vmap(lambda key: jax.random.uniform(jax.random.fold_in(key, counter), (2,)))(keys)
+            block = _by_weight(masses, chance[:, 0])
+            inside = weights[row, block]
+            place = _by_weight(jnp.where(inside > pivot[:, None], inside, 0), chance[:, 1])
+            pivot = inside[row, place]
+            # One pass gives both the test of this draw and the distribution of the next.
+            masses = jnp.where(weights > pivot[:, None, None], weights, 0).sum(axis=-1)
+            token = jnp.where(accepted, token, block * _BLOCK + place)
+            # Written so that NaN logits end the loop too.
+            return attempt + 1, token, accepted | ~(masses.sum(axis=-1) >= nucleus), pivot, masses
+
+        first = (jnp.int32(0), jnp.zeros(rows, jnp.int32), jnp.zeros(rows, bool), jnp.zeros(rows), masses)
+        return jax.lax.while_loop(lambda carry: ~carry[2].all(), draw, first)[1]
+
+
+def _by_weight(weights: Float[Array, "rows choices"], chance: Float[Array, " rows"]) -> Int[Array, " rows"]:
+    """The inverse of the cumulative distribution. Rounding never lands it on a zero weight."""
+    totals = jnp.where(weights > 0, weights.cumsum(axis=-1), -1)
+    return (totals >= chance[:, None] * totals.max(axis=-1, keepdims=True)).argmax(axis=-1)

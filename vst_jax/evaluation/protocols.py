@@ -1,0 +1,83 @@
+"""`vst evaluate`: which story is held to which references, and the scores."""
+
+import collections
+import logging
+import statistics
+from collections.abc import Sequence
+from typing import Any
+
+from vst_jax.concepts.treebank import tokenise
+from vst_jax.concepts.words import concepts_in
+from vst_jax.errors import UserError
+from vst_jax.evaluation import metrics
+from vst_jax.evaluation.layouts import Told
+from vst_jax.evaluation.meteor import meteor
+
+MAX_TOKENS = 2000  # Of a story; VIST's longest has under 400. ROUGE-L and METEOR take time by its square.
+_NAMED = 10
+
+
+def _group(stories: Sequence[Told], protocol: str, flag: str) -> dict[str, list[Told]]:
+    groups = collections.defaultdict(list)
+    for story in stories:
+        if protocol == "challenge" and story.photos is None:
+            raise UserError(f"{flag}: the challenge protocol needs each story's photos, and this layout has none")
+        sequence = f" (photos {' '.join(story.photos or ())})" if protocol == "challenge" else ""
+        groups[story.album_id + sequence].append(story)
+    return groups
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
+
+
+def _tokenised(story: Told) -> str:
+    tokens = tokenise(story.text or "")
+    if len(tokens) > MAX_TOKENS:
+        raise UserError(f"album {story.album_id}: a story of {len(tokens)} tokens is past the limit of {MAX_TOKENS}")
+    return " ".join(tokens)
+
+
+def _concept_metrics(told: list[Told], references: list[list[str]]) -> dict[str, metrics.Metric]:
+    """Recall over all gold words, as `concept_*`, and the paper's, over the gold candidates, as `candidate_*`."""
+    if not any(story.concepts for story in told):
+        return {}
+    picked = [set(concepts_in(" ".join(story.concepts or ()))) for story in told]
+    gold = [[set(concepts_in(text)) for text in own] for own in references]
+    found = metrics.concept_overlap("concept", picked, gold)
+    if all(story.candidates is not None for story in told):
+        # A selector that may go beyond the candidates gets credit for what it finds there.
+        pools = [words.union(story.candidates or ()) for words, story in zip(picked, told, strict=True)]
+        within = [[words & pool for words in own] for own, pool in zip(gold, pools, strict=True)]
+        found |= metrics.concept_overlap("candidate", picked, within)
+    return found
+
+
+def evaluate(
+    predictions: Sequence[Told], references: Sequence[Told], protocol: str = "album", with_meteor: bool = True
+) -> dict[str, Any]:
+    """Scores the first story of each album, or of each photo sequence, against all its references."""
+    predicted, gold = _group(predictions, protocol, "--predictions"), _group(references, protocol, "--references")
+    if unknown := [key for key in predicted if key not in gold]:
+        raise UserError(f"--references has no story for {len(unknown)} predicted albums: {_some(unknown)}")
+    if blank := [key for key in predicted if not all(story.text and story.text.strip() for story in gold[key])]:
+        raise UserError(f"--references has an empty story for albums {_some(blank)}")
+    if missing := [key for key in gold if key not in predicted]:
+        message = "%d of the %d in the references have no prediction, and are not scored: %s"
+        logging.getLogger(__name__).warning(message, len(missing), len(gold), _some(missing))
+
+    told = [stories[0] for stories in predicted.values()]
+    own = [list(map(_tokenised, gold[key])) for key in predicted]
+    result: dict[str, Any] = {"protocol": protocol, "stories": len(told)}
+    if all(story.caption_photos is not None for story in told):
+        result["photos"] = sum(len(story.photos or ()) for story in told)
+        result["caption_photos"] = sum(story.caption_photos or 0 for story in told)
+    found = {}
+    if any(story.text is not None for story in told):
+        texts = list(map(_tokenised, told))
+        found = metrics.overlap(texts, own) | metrics.distinct(texts)
+        scores = meteor(texts, own) if with_meteor else None
+        result["meteor"] = scores and (statistics.fmean(scores[1]) if protocol == "challenge" else scores[0])
+    found |= _concept_metrics(told, own)
+    result |= {name: metric.value() for name, metric in found.items()}
+    return result | {"intervals": {name: metric.interval() for name, metric in found.items()}, "missing": missing}

@@ -1,0 +1,69 @@
+"""`vst generate`: a story for each story of a prepared split."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from tqdm import tqdm
+
+from vst_jax import pipeline
+from vst_jax.data import batches
+from vst_jax.data.dataset import Prepared
+from vst_jax.errors import UserError
+from vst_jax.evaluation import layouts
+from vst_jax.evaluation.layouts import Record
+from vst_jax.files import PathLike, replacing
+from vst_jax.pipeline import Pipeline
+
+
+def generate(model: Pipeline, prepared: Prepared, split: str, seed: int = 0) -> Iterator[Record]:
+    """The data gives features and tags; the graph is the model's own, so the data may have another vocabulary."""
+    examples, recipe = prepared.split(split), model.model.recipe
+    ours = (recipe.data.backbone, model.model.takes_photos, len(model.lexicon.photo_centre))
+    if ours != (prepared.config.backbone, prepared.takes_photos, len(prepared.lexicon.photo_centre)):
+        raise UserError(
+            f"{prepared.folder.parent}: its features were not made as the model's were; "
+            "prepare it with the model's backbone, and with --features and --tags only if the model's data had them"
+        )
+    names = ("story_id", "album_id", "photo_ids", "is_caption")
+    stories = [{name: example[name] for name in names} for example in examples]
+    seen = sorted({story["album_id"] for story in stories} & set(model.model.trained_albums))
+    if seen and split != "train":
+        raise UserError(
+            f"{prepared.folder.parent}: the model was trained on {len(seen)} albums of this {split} split, such as "
+            f"{seen[0]}, so their stories would be no fair test"
+        )
+
+    # Several people told a story for the same photos; the model need tell it only once.
+    first = list({tuple(story["photo_ids"]): index for index, story in enumerate(stories)}.values())
+    to_model = np.int32([*(model.lexicon.ids.get(word, -1) for word in prepared.lexicon.words), -1])
+    told: dict[tuple[str, ...], Record] = {}
+    with tqdm(desc=f"telling {split}", total=len(first), unit=" stories") as progress:
+        for start in range(0, len(first), pipeline.BATCH):
+            batch = batches.collate([examples[index] for index in first[start : start + pipeline.BATCH]])
+            drafts = model.run(batch | {"tags": to_model[batch["tags"]][..., : recipe.data.tags]}, seed, readable=False)
+            for photos, draft in zip(batch["photo_ids"], drafts, strict=True):
+                told[tuple(photos)] = {
+                    "sentences": draft.samples[0],
+                    "text": " ".join(draft.samples[0]),
+                    "tags": draft.tags,
+                    "concepts": draft.plan.concepts,
+                    "candidates": sorted({word for words in draft.candidates for word in words}),
+                }
+            progress.update(len(drafts))
+    return (
+        {
+            "story_id": story["story_id"],
+            "album_id": story["album_id"],
+            "photos": story["photo_ids"],
+            "caption_photos": int(story["is_caption"].sum()),
+        }
+        | told[tuple(story["photo_ids"])]
+        for story in stories
+    )
+
+
+def generate_file(
+    model: Pipeline, prepared: Prepared, split: str, out: PathLike, layout: str = "jsonl", seed: int = 0
+) -> None:
+    with replacing(out) as draft:
+        draft.write_text(layouts.write(generate(model, prepared, split, seed), layout), encoding="utf-8")

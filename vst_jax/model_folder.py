@@ -1,0 +1,93 @@
+"""Saving and loading a model folder: `model.json`, safetensors files and word lists, and no pickle."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import safetensors.numpy
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from vst_jax.config import Recipe, from_dict
+from vst_jax.errors import UserError
+from vst_jax.files import PathLike, read_json, replacing, write_json
+from vst_jax.parallel import Tree
+
+FORMAT_VERSION = 1
+MANIFEST = "model.json"
+STARTER = Path(__file__).with_name("starter")
+
+
+@dataclasses.dataclass
+class Part:
+    """What one part of the pipeline has learned: `NAME.safetensors`, and `NAME.txt` if it has words."""
+
+    arrays: Tree = dataclasses.field(default_factory=dict)
+    words: list[str] = dataclasses.field(default_factory=list)
+
+    def save(self, path: Path, float_dtype: str = "float32") -> None:
+        def stored(value: Any) -> np.ndarray:
+            array = np.asarray(value)
+            return np.asarray(array, float_dtype if array.dtype.kind == "f" else None, order="C")
+
+        flat = {name: stored(value) for name, value in flatten_dict(self.arrays, sep="/").items()}
+        # Unlike `save_file`, this follows the user's umask, so that others can read a shared model.
+        path.write_bytes(safetensors.numpy.save(flat))
+        if self.words:
+            path.with_suffix(".txt").write_text("".join(f"{word}\n" for word in self.words), encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        try:
+            flat = safetensors.numpy.load_file(path)
+        except (OSError, safetensors.SafetensorError) as error:
+            raise UserError(f"{path}: missing or damaged ({error})") from error
+        flat = {name: x.astype(np.float32, copy=False) if x.dtype.kind == "f" else x for name, x in flat.items()}
+        words = path.with_suffix(".txt")
+        return cls(unflatten_dict(flat, sep="/"), words.read_text("utf-8").splitlines() if words.exists() else [])
+
+
+def read_manifest(path: Path, version: int, what: str) -> dict[str, Any]:
+    """The JSON file that describes a stored folder, if this version of the package can read that folder."""
+    if not path.is_file():
+        raise UserError(f"{path}: not found, so this is not {what}")
+    manifest = read_json(path)
+    found = manifest.get("format_version") if isinstance(manifest, dict) else None
+    if found != version:
+        raise UserError(f"{path}: has format version {found}, and this vst_jax reads {version}; upgrade vst_jax")
+    return manifest
+
+
+@dataclasses.dataclass
+class ModelFolder:
+    recipe: Recipe
+    trained_albums: list[str]
+    takes_photos: bool  # False if it learned from features or tags that came from files, which new photos lack.
+    parts: dict[str, Part]
+
+    def save(self, folder: PathLike) -> None:
+        data, writer = self.recipe.data, self.recipe.writer
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "base_models": {"backbone": data.backbone, "siglip": data.siglip, "writer": writer.base},
+            "recipe": dataclasses.asdict(self.recipe),
+            "takes_photos": self.takes_photos,
+            "word_counts": {name: len(part.words) for name, part in self.parts.items()},
+            "trained_albums": sorted(self.trained_albums),
+        }
+        with replacing(folder) as draft:
+            draft.mkdir()
+            for name, part in self.parts.items():
+                part.save(draft / f"{name}.safetensors", self.recipe.saved_dtype)
+            write_json(draft / MANIFEST, manifest)
+
+    @classmethod
+    def load(cls, folder: PathLike) -> Self:
+        manifest = read_manifest(Path(folder, MANIFEST), FORMAT_VERSION, "a model folder")
+        parts = {}
+        for name, count in manifest["word_counts"].items():
+            parts[name] = Part.load(Path(folder, f"{name}.safetensors"))
+            if len(parts[name].words) != count:
+                raise UserError(f"{Path(folder, f'{name}.txt')}: should list {count} words; it is missing or damaged")
+        recipe = from_dict(Recipe, manifest["recipe"])
+        return cls(recipe, manifest["trained_albums"], manifest["takes_photos"], parts)

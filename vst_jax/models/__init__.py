@@ -1,0 +1,1 @@
+"""Flax modules and the loader of their pretrained weights."""

@@ -1,0 +1,81 @@
+"""The RNN writers: one GRU that writes each photo's passage apart (Eq. 7 and 8), and the ways concepts reach it."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from vst_jax.config import WriterConfig
+from vst_jax.models.gru import Gru
+from vst_jax.models.layers import MASKED, Linear, dropout, noisy_features
+from vst_jax.models.sequence_encoder import SequenceEncoder
+from vst_jax.parallel import Batch, Tree
+
+END = 0  # Also the start token.
+
+
+class MultiHeadPooling(nn.Module):
+    """Pools the planned concepts (Liu and Lapata 2019)."""
+
+    heads: int
+    dtype: str
+
+    @nn.compact
+    def __call__(
+        self, photos: Array, concepts: Float[Array, "batch photos concepts width"], real: Bool[Array, "..."]
+    ) -> tuple[Float[Array, "batch photos width"], Float[Array, "batch photos concepts"]]:
+        scores = Linear(self.heads, self.dtype, name="score")(concepts)
+        weights = jax.nn.softmax(jnp.where(real[..., None], scores, MASKED), axis=2) * real[..., None]
+        values = Linear(photos.shape[-1], self.dtype, name="value")(concepts).reshape(*weights.shape, -1)
+        return (weights[..., None] * values).sum(axis=2).reshape(photos.shape), weights.mean(axis=-1)
+
+
+class SigmoidAttention(nn.Module):
+    """Lets each photo weigh all its candidates, each apart from the others (Yang et al. 2019)."""
+
+    dtype: str
+
+    @nn.compact
+    def __call__(
+        self, photos: Array, concepts: Float[Array, "batch photos concepts width"], real: Bool[Array, "..."]
+    ) -> tuple[Float[Array, "batch photos width"], Float[Array, "batch photos concepts"]]:
+        query = Linear(photos.shape[-1], self.dtype, name="query")(photos) * photos.shape[-1] ** -0.5
+        weights = nn.sigmoid((query[:, :, None] * concepts).sum(axis=-1)) * real
+        return (weights[..., None] * concepts).sum(axis=2) / (1 + weights.sum(axis=2, keepdims=True)), weights
+
+
+class RnnWriter(nn.Module):
+    config: WriterConfig
+    vocabulary: int
+    dtype: str
+    pool: nn.Module | None  # None for INet, which reads no concepts.
+
+    def setup(self) -> None:
+        width = self.config.width
+        self.encoder, self.gru = SequenceEncoder(width, self.dtype, self.config.dropout), Gru(width, self.dtype)
+        self.concept, self.first = Linear(width, self.dtype), Linear(width, self.dtype)
+        self.context, self.W_s = Linear(3 * width, self.dtype), Linear(self.vocabulary, self.dtype)
+        self.embed = nn.Embed(self.vocabulary, width, embedding_init=nn.initializers.normal(0.5))
+
+    def encode(self, batch: Batch, tables: Tree) -> tuple[Float[Array, "passages width"], Array, Array | None]:
+        """For each passage the first state and the projection of [I; v]; and the weight each concept got."""
+        features = noisy_features(self, batch["features"], self.config.feature_noise) * batch["seen"][..., None]
+        context, weights = self.encoder(features, batch["photo_mask"]), None
+        if self.pool is not None:
+            words = self.concept(tables["embeddings"] * tables["embeddings"].shape[-1] ** 0.5)
+            pooled, weights = self.pool(context, words[batch["concepts"]], batch["concepts"] >= 0)
+            context = jnp.concatenate([context, dropout(self, pooled, self.config.dropout)], axis=-1)
+        context = context.reshape(-1, context.shape[-1])
+        return jnp.tanh(self.first(context)), self.context(context), weights
+
+    def decode(
+        self, state: Array, context: Array, previous: Int[Array, "rows length"]
+    ) -> tuple[Float[Array, "rows length vocabulary"], Array]:
+        states = self.gru(state, dropout(self, self.embed(previous), self.config.dropout), constant=context)
+        return self.W_s(dropout(self, states, self.config.dropout)), states[:, -1]
+
+    def __call__(self, batch: Batch, tables: Tree) -> Float[Array, "batch photos length vocabulary"]:
+        state, context, _ = self.encode(batch, tables)
+        target = batch["target"].reshape(len(state), -1)
+        previous = jnp.pad(jnp.maximum(target[:, :-1], END), ((0, 0), (1, 0)), constant_values=END)
+        return self.decode(state, context, previous)[0].reshape(*batch["target"].shape, -1)

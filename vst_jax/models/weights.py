@@ -1,0 +1,116 @@
+"""Finds a Hugging Face checkpoint, and loads it strictly: a missing, unused or misshapen tensor is an error."""
+
+import contextlib
+import dataclasses
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+from safetensors import SafetensorError, safe_open
+
+from vst_jax.errors import UserError
+from vst_jax.parallel import Tree
+
+_FILES = ["*.json", "model.safetensors", "model-*.safetensors"]
+
+
+def locate(name: str) -> Path:
+    """The folder of a base model, given as a folder or a hub name. A cached model costs no network call."""
+    if Path(name).is_dir():
+        return Path(name)
+    import huggingface_hub
+
+    try:
+        with contextlib.suppress(FileNotFoundError):
+            cached = Path(huggingface_hub.snapshot_download(name, allow_patterns=_FILES, local_files_only=True))
+            if any(cached.glob("*.safetensors")):
+                return cached
+        return Path(huggingface_hub.snapshot_download(name, allow_patterns=_FILES))
+    except Exception as error:  # The hub client's errors, and its HTTP library's, share no base class.
+        raise UserError(
+            f"base model {name}: not a folder, not cached, and not fetched from the Hugging Face hub "
+            f"({type(error).__name__}); run `hf download {name}` with a network, or name a folder that holds it"
+        ) from error
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """Where one parameter lies in a checkpoint: tensors to join along their first axis, then lay out as ours."""
+
+    names: Sequence[str]
+    stored_shape: tuple[int, ...]  # Of the joined tensors.
+    axes: tuple[int, ...]  # The transposition from theirs to ours.
+    optional: bool = False  # Zeros, if the checkpoint lacks it.
+
+
+class Layout:
+    """How one architecture is named in its checkpoints."""
+
+    prefix = ""  # Some checkpoints put this before every name.
+    ignored = ""  # A pattern for tensors that belong to a part we do not run.
+    copies: tuple[tuple[str, str], ...] = ()  # Tied tensors, and their originals.
+
+    def source(self, path: tuple[str, ...], shape: tuple[int, ...]) -> Source:
+        raise NotImplementedError
+
+
+def load(folder: Path, template: Tree, layout: Layout) -> Tree:
+    """Fills `template`, a tree of shapes, with float32 arrays from the folder's safetensors files."""
+    with contextlib.ExitStack() as stack:
+        stored = {}
+        for path in sorted(folder.glob("model*.safetensors")):
+            try:
+                file = stack.enter_context(safe_open(path, "np"))
+            except SafetensorError as error:
+                raise UserError(f"{path}: not a whole safetensors file ({error})") from error
+            stored |= {name.removeprefix(layout.prefix): (file, name) for name in file.keys()}  # noqa: SIM118
+        if not stored:
+            raise UserError(f"{folder}: holds no model.safetensors")
+
+        def read(name: str) -> np.ndarray:
+            file, full_name = stored[name]
+            return file.get_tensor(full_name).astype(np.float32, copy=False)
+
+        for copy, original in layout.copies:
+            if copy in stored:
+                if original in stored and not np.array_equal(read(copy), read(original)):
+                    raise UserError(f"{folder}: tensor {copy} should equal {original}, and does not")
+                stored.setdefault(original, stored.pop(copy))
+
+        params = {}
+        for key, leaf in flatten_dict(template).items():
+            source = layout.source(key, leaf.shape)
+            wanted = (source.stored_shape[0] // len(source.names), *source.stored_shape[1:])
+            parts = []
+            for name in source.names:
+                if name not in stored and not source.optional:
+                    raise UserError(f"{folder}: tensor {name} is missing")
+                parts.append(read(name) if name in stored else np.zeros(wanted, np.float32))
+                if parts[-1].shape != wanted:
+                    raise UserError(f"{folder}: tensor {name} has shape {parts[-1].shape}, not {wanted}")
+                stored.pop(name, None)
+            params[key] = _arrange(parts, source.axes, leaf.shape)
+    unused = [name for name in stored if not re.fullmatch(layout.ignored, name)]
+    if unused:
+        raise UserError(f"{folder}: tensor {unused[0]} is not used by this architecture ({len(unused)} such in all)")
+    return unflatten_dict(params)
+
+
+@jax.jit(static_argnums=(1, 2))
+def _arrange(parts: list[jax.Array], axes: tuple[int, ...], shape: tuple[int, ...]) -> jax.Array:
+    # XLA transposes several times faster than NumPy, and does so while the next tensor is read.
+    return jax.numpy.concatenate(parts).transpose(axes).reshape(shape)
+
+
+def export(params: Tree, layout: Layout) -> dict[str, np.ndarray]:
+    """The inverse of `load`: the tensors of a checkpoint that holds `params`."""
+    tensors: dict[str, np.ndarray] = {}
+    for key, value in flatten_dict(params).items():
+        source = layout.source(key, value.shape)
+        ours = np.asarray(value).reshape([source.stored_shape[axis] for axis in source.axes])
+        parts = np.split(ours.transpose(np.argsort(source.axes)), len(source.names))
+        tensors |= dict(zip(source.names, map(np.ascontiguousarray, parts), strict=True))
+    return tensors

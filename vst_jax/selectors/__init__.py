@@ -1,0 +1,63 @@
+"""Concept selectors. Each module names its class `COMPONENT`, and a recipe chooses one by `selector.kind`."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from vst_jax import parallel
+from vst_jax.component import Component, Stage
+from vst_jax.concepts.plan import Plan
+from vst_jax.parallel import Batch, Tree
+
+_BATCH_SIZES = (1, 8)
+_ARRAYS = ("features", "photo_mask", "tags", "candidates", "ties")
+
+
+class Selector(Component):
+    def plans(self, params: Tree, batch: Batch, seeds: list[int]) -> list[Plan]:
+        """A plan for each story, with a list of concepts for each photo that is there."""
+        raise NotImplementedError
+
+    def candidate_words(self, batch: Batch, story: int) -> list[list[str]]:
+        return [self.lexicon.spell(row) for row in batch["candidates"][story][batch["photo_mask"][story]]]
+
+
+class LearnedSelector(Selector):
+    """A network scores each story on the device, and the host makes a plan of the scores."""
+
+    def stages(self) -> list[Stage]:
+        return [Stage("selector", self.recipe.selector.schedule)]
+
+    def scores(self, params: Tree, constants: Tree, inputs: Batch) -> Tree:
+        raise NotImplementedError
+
+    def plan(self, scores: Tree, candidates: list[list[str]]) -> Plan:
+        """From one story's scores."""
+        raise NotImplementedError
+
+    def scoring_inputs(self, batch: Batch) -> Batch:
+        return {name: batch[name] for name in _ARRAYS}
+
+    @functools.cached_property
+    def _compiled_scores(self) -> jax.stages.Wrapped:
+        return jax.jit(self.scores)
+
+    def plans(self, params: Tree, batch: Batch, seeds: list[int]) -> list[Plan]:
+        score = functools.partial(self._compiled_scores, params, self.constants)
+        scores = parallel.map_rows(score, self.scoring_inputs(batch), _BATCH_SIZES)
+        return [
+            self.plan(jax.tree.map(lambda x, story=story: np.array(x[story]), scores), self.candidate_words(batch, story))
+            for story in range(len(seeds))
+        ]
+
+
+class GraphSelector(LearnedSelector):
+    """A selector on top of the GAT."""
+
+    @functools.cached_property
+    def constants(self) -> Tree:
+        lexicon = self.lexicon
+        tables = {"embeddings": lexicon.embeddings, "story_counts": lexicon.story_counts}
+        return jax.tree.map(jnp.asarray, tables | {"linked": lexicon.graph.adjacency()})

@@ -1,0 +1,48 @@
+"""C_Attn: the candidates that the KS writer attends to most. It is that writer, read for its attention."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Array
+
+from vst_jax.component import Losses
+from vst_jax.concepts.plan import Plan, picked_words
+from vst_jax.config import Recipe
+from vst_jax.data.batches import Example
+from vst_jax.models.rnn_writer import RnnWriter
+from vst_jax.parallel import Batch, Tree
+from vst_jax.selectors import LearnedSelector
+from vst_jax.writers.ks import KsWriter
+
+
+class AttentionSelector(LearnedSelector):
+    @classmethod
+    def learn_words(cls, recipe: Recipe, training: Sequence[Example]) -> list[str]:
+        return KsWriter.learn_words(recipe, training)
+
+    @functools.cached_property
+    def _writer(self) -> KsWriter:
+        return KsWriter(self.recipe, self.lexicon, self.dtype, self.words)
+
+    def build(self) -> RnnWriter:
+        return self._writer.module
+
+    def inputs(self, batch: Batch, random: np.random.Generator, progress: float | None) -> Batch:
+        return self._writer.inputs(batch, random, progress)
+
+    def loss(self, params: Tree, constants: Tree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
+        return self._writer.loss(params, constants, inputs, rngs)
+
+    def scoring_inputs(self, batch: Batch) -> Batch:
+        return self._writer.source(batch, [])
+
+    def scores(self, params: Tree, constants: Tree, inputs: Batch) -> Tree:
+        return self.module.apply({"params": params}, inputs, constants, method="encode")[2]
+
+    def plan(self, scores: Tree, candidates: list[list[str]]) -> Plan:
+        scores = scores[: len(candidates)]
+        return Plan(picked_words(candidates, scores > self.recipe.selector.threshold, scores))
+
+
+COMPONENT = AttentionSelector

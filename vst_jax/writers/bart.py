@@ -1,0 +1,144 @@
+"""BART reads `<s> photos | concepts ; tags | ... </s>` and writes the passages, each closed by a line break."""
+
+import functools
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+from tokenizers import Tokenizer
+
+from vst_jax.component import Losses, Stage, padded, token_losses
+from vst_jax.concepts import prose
+from vst_jax.config import WINDOW
+from vst_jax.decoding.loop import Search, decode
+from vst_jax.decoding.rules import Rules, Vocabulary
+from vst_jax.errors import UserError
+from vst_jax.models import lora, pretrained
+from vst_jax.models.bart import empty_cache
+from vst_jax.models.bart_writer import PHOTOS_AT, Adapter, BartWriter
+from vst_jax.parallel import Batch, Tree, bucket
+from vst_jax.writers import MIN_WORDS, Concepts, Writer
+
+_SOURCE_LENGTHS = (16, 64, 96, 128, 256, 512, 1024)
+_TARGET_LENGTHS = (48, 64, 88, 128, 256, 512, 1024)
+_MARKUP = re.compile(r"[<>\x00-\x1f\x7f]")  # Special tokens and control characters.
+
+
+class BartStoryWriter(Writer):
+    @functools.cached_property
+    def _base(self) -> pretrained.Pretrained:
+        base = pretrained.bart(self.recipe.writer.base, self.dtype, self.recipe.writer.dropout)
+        if self.recipe.writer.max_tokens > (limit := base.module.shape.max_position_embeddings):
+            raise UserError(f"--config.writer.max_tokens must be at most {limit} for {self.recipe.writer.base}")
+        return base
+
+    @functools.cached_property
+    def _tokenizer(self) -> Tokenizer:
+        return self._base.tokenizer()
+
+    @functools.cached_property
+    def _separator(self) -> int:
+        (token,) = self._encode("\n")
+        return token
+
+    def _encode(self, text: str) -> list[int]:
+        return self._tokenizer.encode(text, add_special_tokens=False).ids
+
+    def _length(self, rows: list[list[int]], lengths: tuple[int, ...]) -> int:
+        return min(bucket(max(map(len, rows)), lengths), self._base.module.shape.max_position_embeddings)
+
+    def build(self) -> BartWriter:
+        bart = self._base.module
+        return BartWriter(bart, Adapter(bart.shape.d_model, self.recipe.writer, self.dtype))
+
+    def stages(self) -> list[Stage]:
+        config = self.recipe.writer
+        return [Stage("projection", config.projection_schedule, ("adapter",)), Stage("writer", config.schedule)]
+
+    @functools.cached_property
+    def constants(self) -> Tree:
+        return {"bart": self._compact(self._base.params())} if self.recipe.writer.lora_rank else {}
+
+    def _compact(self, bart: Tree) -> Tree:
+        return pretrained.cast_matrices(bart, self.dtype) | {"tokens": bart["tokens"].astype(self.dtype)}
+
+    def init(self, key: Array, inputs: Batch) -> Tree:
+        adapter_key, lora_key = jax.random.split(key)
+        params = {"adapter": self.module.adapter.init(adapter_key, inputs["features"])["params"]}
+        if rank := self.recipe.writer.lora_rank:
+            return params | {"lora": lora.init(self.constants["bart"], rank, lora_key)}
+        return params | {"bart": self._base.params()}
+
+    def source(self, batch: Batch, concepts: list[Concepts]) -> Batch:
+        config, shape = self.recipe.writer, self._base.module.shape
+        rows, owners = [], []
+        for plan, tags in zip(concepts, batch["tags"], strict=True):
+            row, owner = [shape.bos_token_id] + [shape.pad_token_id] * WINDOW, [-1, *range(WINDOW)]
+            for photo, words in enumerate(plan if config.concepts or config.tags else ()):
+                seeds = self.lexicon.spell(tags[photo][: config.tags])
+                parts = (words if config.concepts else []) + ([";", *seeds] if seeds else [])
+                tokens = [self._separator, *self._encode("".join(f" {part}" for part in parts))]
+                row, owner = row + tokens, owner + [photo] * len(tokens)
+            rows.append([*row, shape.eos_token_id])
+            owners.append(owner)
+        length = self._length(rows, _SOURCE_LENGTHS)
+        mask = padded(rows, length) >= 0
+        mask[:, PHOTOS_AT : PHOTOS_AT + WINDOW] = batch["photo_mask"]
+        return {
+            "features": batch["features"],
+            "photo_mask": batch["photo_mask"],
+            "source": padded(rows, length, shape.pad_token_id),
+            "source_photo": padded(owners, length),
+            "source_mask": mask,
+        }
+
+    def target(self, batch: Batch) -> Batch:
+        rows = [
+            [token for text in passages[: mask.sum()] for token in (*self._encode(f" {text}"), self._separator)]
+            for passages, mask in zip(batch["passages"], batch["photo_mask"], strict=True)
+        ]
+        target = padded(rows, self._length(rows, _TARGET_LENGTHS))
+        ends = target == self._separator
+        return {"target": target, "target_photo": (ends.cumsum(axis=1) - ends).astype(np.int32)}
+
+    def loss(self, params: Tree, constants: Tree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
+        weights = constants | params
+        variables = {"lora": {"bart": weights.pop("lora", {})}, "params": weights}
+        return token_losses(self.module.apply(variables, inputs, rngs=rngs), inputs["target"])
+
+    def decoding_weights(self, params: Tree) -> Tree:
+        bart = lora.merge(self._base.params(), params["lora"]) if "lora" in params else params["bart"]
+        return {"adapter": params["adapter"], "bart": self._compact(bart)}
+
+    def vocabulary(self, placeholders: bool) -> Vocabulary:
+        tokens = [[token] for token in range(self._base.module.shape.vocab_size)]
+        texts = self._tokenizer.decode_batch(tokens, skip_special_tokens=False)
+        banned = np.array([not text.strip() or bool(_MARKUP.search(text)) for text in texts])
+        if not placeholders:
+            banned |= [text.strip().lower() in prose.PLACEHOLDERS or "[" in text or "]" in text for text in texts]
+        starts_word = np.array([text[:1] == " " and text[1:2].isalnum() for text in texts])
+        ends_sentence = np.array([bool(prose.SENTENCE_END.search(text)) for text in texts])
+        return Vocabulary(self._separator, banned, starts_word, ends_sentence)
+
+    def generate(self, weights: Tree, source: Batch, keys: Array, vocabulary: Vocabulary, search: Search) -> Array:
+        shape, length = self._base.module.shape, self.recipe.writer.max_tokens
+        apply = functools.partial(self.module.apply, {"params": weights})
+        memory = apply(source, method="encode")
+
+        def step(cache: Tree, last: Array, position: Array, closed: Array) -> tuple[Array, Tree]:
+            inputs = (last[:, None], closed[:, None], memory, source["source_mask"], cache, position)
+            logits, cache = apply(*inputs, method="decode")
+            return logits[:, 0], cache
+
+        photos, reserve = jnp.sum(source["photo_mask"], axis=1), length // (2 * WINDOW)
+        rules = Rules(vocabulary, photos, MIN_WORDS, max(reserve, 1), self.recipe.decoding.no_repeat_ngram)
+        cache = empty_cache(shape, len(photos) * search.lanes, length)
+        return decode(step, cache, shape.decoder_start_token_id, length, rules, search, keys)
+
+    def passages(self, tokens: np.ndarray) -> list[str]:
+        return self._tokenizer.decode(tokens[tokens >= 0].tolist()).split("\n")[:-1]
+
+
+COMPONENT = BartStoryWriter

@@ -1,0 +1,106 @@
+"""The RNN writer with multi-head pooling. With `writer.concepts` off it is INet."""
+
+import collections
+import functools
+from collections.abc import Sequence
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from vst_jax.component import Losses, Stage, padded, token_losses
+from vst_jax.concepts import prose, treebank
+from vst_jax.config import WINDOW, Recipe
+from vst_jax.data.batches import Example
+from vst_jax.decoding.loop import Search, decode
+from vst_jax.decoding.rules import Rules, Vocabulary
+from vst_jax.models.rnn_writer import END, MultiHeadPooling, RnnWriter
+from vst_jax.parallel import Batch, Tree, bucket
+from vst_jax.writers import MIN_WORDS, Concepts, Writer
+
+_UNKNOWN = 1
+_MIN_COUNT = 2  # Rarer words share one token, which thereby gets trained too.
+_CONCEPT_COUNTS = (12, 32, 128, 512)
+_LENGTHS = (16, 24)
+
+
+class RnnStoryWriter(Writer):
+    @classmethod
+    def learn_words(cls, recipe: Recipe, training: Sequence[Example]) -> list[str]:
+        counts = collections.Counter(word for story in training for word in " ".join(story["sentences"]).split())
+        common = counts.most_common(recipe.writer.vocabulary)
+        return ["<the end>", "<a rare word>", *(word for word, count in common if count >= _MIN_COUNT)]
+
+    @functools.cached_property
+    def _ids(self) -> dict[str, int]:
+        return {word: index for index, word in enumerate(self.words)}
+
+    def pool(self) -> nn.Module | None:
+        return MultiHeadPooling(self.recipe.writer.heads, self.dtype) if self.recipe.writer.concepts else None
+
+    def build(self) -> RnnWriter:
+        return RnnWriter(self.recipe.writer, len(self.words), self.dtype, self.pool())
+
+    def stages(self) -> list[Stage]:
+        return [Stage("writer", self.recipe.writer.schedule)]
+
+    def cost(self, example: Example) -> int:
+        return max(len(text.split()) for text in example["sentences"])
+
+    def concept_ids(self, batch: Batch, concepts: list[Concepts]) -> np.ndarray:
+        photos = [words for plan in concepts for words in plan + [[]] * (WINDOW - len(plan))]
+        rows = [[self.lexicon.ids[word] for word in words] for words in photos]
+        return padded(rows, bucket(max(map(len, rows)), _CONCEPT_COUNTS)).reshape(len(concepts), WINDOW, -1)
+
+    def source(self, batch: Batch, concepts: list[Concepts]) -> Batch:
+        mask, ids = batch["photo_mask"], self.concept_ids(batch, concepts)
+        return {"features": batch["features"], "photo_mask": mask, "seen": mask, "concepts": ids}
+
+    def target(self, batch: Batch) -> Batch:
+        rows = [
+            [*(self._ids.get(word, _UNKNOWN) for word in text.split()), END] if present else []
+            for story, mask in zip(batch["sentences"], batch["photo_mask"], strict=True)
+            for text, present in zip(story, mask, strict=True)
+        ]
+        limit = self.recipe.writer.max_tokens
+        length = bucket(max(map(len, rows)), [*(length for length in _LENGTHS if length < limit), limit])
+        return {"target": padded(rows, length).reshape(-1, WINDOW, length)}
+
+    def inputs(self, batch: Batch, random: np.random.Generator, progress: float | None) -> Batch:
+        """Hide-and-tell (Jung et al. 2020): late in training some photos are blanked, and still written about."""
+        inputs = super().inputs(batch, random, progress)
+        hidden = sum(progress is not None and progress >= share for share in self.recipe.writer.blinding)
+        ranks = random.random(inputs["seen"].shape).argsort(axis=1)
+        return inputs | {"seen": inputs["seen"] & (ranks >= hidden)}
+
+    def loss(self, params: Tree, constants: Tree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
+        return token_losses(self.module.apply({"params": params}, inputs, constants, rngs=rngs), inputs["target"])
+
+    def vocabulary(self, placeholders: bool) -> Vocabulary:
+        banned = np.array([not placeholders and word in prose.PLACEHOLDERS for word in self.words])
+        banned[_UNKNOWN] = True
+        starts_word = np.array([word[0].isalnum() or word in prose.PLACEHOLDERS for word in self.words])
+        return Vocabulary(END, banned, starts_word, np.isin(self.words, [".", "!", "?", "...", "''"]))
+
+    def generate(self, weights: Tree, source: Batch, keys: Array, vocabulary: Vocabulary, search: Search) -> Array:
+        params, constants = weights
+        apply = functools.partial(self.module.apply, {"params": params})
+        state, context = (x.repeat(search.lanes, axis=0) for x in apply(source, constants, method="encode")[:2])
+
+        def step(state: Array, last: Array, _position: Array, _closed: Array) -> tuple[Array, Array]:
+            logits, state = apply(state, context, last[:, None], method="decode")
+            return logits[:, 0], state
+
+        keys = jax.vmap(lambda key: jax.random.split(key, WINDOW))(keys).ravel()
+        ngram = self.recipe.decoding.no_repeat_ngram
+        rules = Rules(vocabulary, jnp.ones(len(keys), int), MIN_WORDS, no_repeat_ngram=ngram)
+        tokens = decode(step, state, END, self.recipe.writer.max_tokens, rules, search, keys)
+        return tokens.reshape(-1, WINDOW, *tokens.shape[1:]).swapaxes(1, 2)
+
+    def passages(self, tokens: np.ndarray) -> list[str]:
+        return [treebank.detokenise(self.words[token] for token in row if token > END) for row in tokens]
+
+
+COMPONENT = RnnStoryWriter
