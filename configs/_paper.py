@@ -4,8 +4,16 @@
 CPU cores and a tenth of VIST without photos: SigLIP so that captions can stand in, a LoRA on bart-base, fewer epochs.
 """
 
-from vst_jax.config import SPLITS, CliqueConfig, DataConfig, DecodingConfig, Recipe, Schedule, SelectorConfig
-from vst_jax.config import WriterConfig
+from vst_jax.config import (
+    SPLITS,
+    CliqueConfig,
+    DataConfig,
+    DecodingConfig,
+    Recipe,
+    Schedule,
+    SelectorConfig,
+    WriterConfig,
+)
 from vst_jax.errors import UserError
 
 
@@ -35,7 +43,7 @@ def system(selector: str, writer: str, size: str) -> Recipe:
     )
     if writer == "bart":
         recipe.writer.base, recipe.writer.lora_rank, recipe.writer.dropout = "facebook/bart-large", 0, 0.1
-        recipe.writer.tags, recipe.writer.photo_marks = 10, False
+        recipe.writer.tags, recipe.writer.photo_marks, recipe.writer.prune_tokens = 10, False, False
         recipe.writer.projection_schedule, recipe.writer.schedule = _adam(5.0, 4e-4, 32), _adam(5.0, 4e-5, 32)
         recipe.decoding = DecodingConfig(temperature=0.9, top_p=0.9, no_repeat_ngram=0, placeholders=True)
     else:
@@ -53,6 +61,7 @@ def _shrink(recipe: Recipe) -> Recipe:
     selector.schedule = Schedule(epochs=4.0, learning_rate=1e-3)
     if writer.kind == "bart":
         writer.base, writer.lora_rank, writer.dropout, writer.tags = "facebook/bart-base", 16, 0.0, 5
+        writer.prune_tokens = True
         writer.projection_schedule, writer.schedule = Schedule(epochs=0.1), Schedule(epochs=2.0, learning_rate=1e-3)
     else:
         writer.width, writer.dropout, writer.schedule = 256, 0.3, Schedule(10.0, 32, 2e-3)

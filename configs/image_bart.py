@@ -5,8 +5,9 @@
 Hardware and results: docs/results.md.
 """
 
-from vst_jax.config import Recipe
 from vst_jax.configs._paper import system
+
+from vst_jax.config import Recipe
 
 
 def get_config(size: str = "paper") -> Recipe:

@@ -35,8 +35,7 @@ class Component:
     def __init__(self, recipe: Recipe, lexicon: Lexicon, dtype: str, words: Sequence[str] = ()) -> None:
         self.recipe, self.lexicon, self.dtype, self.words = recipe, lexicon, dtype, list(words)
 
-    @classmethod
-    def learn_words(cls, recipe: Recipe, training: Sequence[Example]) -> list[str]:
+    def learn_words(self, training: Sequence[Example]) -> list[str]:
         """The component's own vocabulary, if it needs one. It is stored with its parameters."""
         return []
 

@@ -97,6 +97,7 @@ class WriterConfig:
     concepts: bool = True  # Whether the writer reads the plan.
     tags: int = _between(5, 0)  # How many of each photo's tags BART reads.
     photo_marks: bool = True  # Add a learned vector for its photo to every input and output token.
+    prune_tokens: bool = True  # BART writes only tokens of the training stories and the concepts.
     width: int = _between(512, 2)  # Of the RNN writers, as are the next three.
     heads: int = _between(4, 1)
     vocabulary: int = _between(28_000, 1)

@@ -35,7 +35,7 @@ def generate(model: Pipeline, prepared: Prepared, split: str, seed: int = 0) -> 
 
     # Several people told a story for the same photos; the model need tell it only once.
     first = list({tuple(story["photo_ids"]): index for index, story in enumerate(stories)}.values())
-    to_model = np.int32([*(model.lexicon.ids.get(word, -1) for word in prepared.lexicon.words), -1])
+    to_model = np.array([*(model.lexicon.ids.get(word, -1) for word in prepared.lexicon.words), -1], np.int32)
     told: dict[tuple[str, ...], Record] = {}
     with tqdm(desc=f"telling {split}", total=len(first), unit=" stories") as progress:
         for start in range(0, len(first), pipeline.BATCH):

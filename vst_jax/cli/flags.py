@@ -10,7 +10,12 @@ from vst_jax import recipes
 from vst_jax.config import DecodingConfig, Recipe
 from vst_jax.errors import UserError
 
-_DEFINE = {str: flags.DEFINE_string, int: flags.DEFINE_integer, float: flags.DEFINE_float, bool: flags.DEFINE_bool}
+_DEFINE: dict[type, Any] = {
+    str: flags.DEFINE_string,
+    int: flags.DEFINE_integer,
+    float: flags.DEFINE_float,
+    bool: flags.DEFINE_bool,
+}
 _SOURCES = {
     "vist": "VIST's folder, with sis/ and, for captions, dii/.",
     "conceptnet": "ConceptNet's assertions, as .csv or .csv.gz.",
@@ -28,7 +33,7 @@ class Flags:
         flags.DEFINE_bool("help", False, "Show this help.", self._values, short_name="h")
 
     def add(self, name: str, default: Any, text: str, kind: type | None = None) -> None:
-        _DEFINE[kind or (str if default is None else type(default))](name, default, text, self._values)  # type: ignore[operator]
+        _DEFINE[kind or (str if default is None else type(default))](name, default, text, flag_values=self._values)
 
     def choice(self, name: str, choices: tuple[str, ...], text: str) -> None:
         """The first choice is the default."""
@@ -42,12 +47,9 @@ class Flags:
         from ml_collections import config_flags
 
         text = f"A recipe's file, or one of {', '.join(recipes.names())}. --config.a.b=value changes a setting."
-        try:
-            config_flags.DEFINE_config_dataclass(
-                "config", recipes.load("default"), text, self._values, sys_argv=self._argv, parse_fn=recipes.load
-            )
-        except (KeyError, AttributeError, IndexError) as error:
-            raise UserError(f"--config: {error}") from error
+        config_flags.DEFINE_config_dataclass(
+            "config", recipes.load("default"), text, self._values, sys_argv=self._argv, parse_fn=recipes.load
+        )
 
     def add_sources(self) -> None:
         for name, text in _SOURCES.items():
@@ -59,7 +61,10 @@ class Flags:
 
     def parse(self, takes_arguments: bool = False) -> list[str]:
         """Returns the arguments that are not flags."""
-        arguments = self._values(self._argv)[1:]
+        try:
+            arguments = self._values(self._argv)[1:]
+        except (KeyError, IndexError) as error:  # How ml_collections says that a recipe has no such setting.
+            raise UserError(f"--config: {error.args[0]}") from error
         if self["help"]:
             print(self._usage, "", *map(self._describe, sorted(set(self._values) - {"h", "help"})), sep="\n")
             sys.exit(0)

@@ -1,11 +1,11 @@
 """The τ search: Bron–Kerbosch on bitsets, scoring each maximal clique by Eq. 6."""
 
 import dataclasses
+from typing import Any
 
 import numba
 import numpy as np
 from jaxtyping import Float, Int
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
 from vst_jax.config import CliqueConfig
@@ -22,9 +22,16 @@ class CliqueSearch:
     scores: Float[np.ndarray, " cliques"]
 
 
-@intrinsic
-def _popcount(_context, word):  # type: ignore[no-untyped-def]
+def _lower_popcount(_context: Any, word: Any) -> tuple[Any, Any]:
     return numba.int64(word), lambda _context, builder, _signature, arguments: builder.ctpop(arguments[0])
+
+
+_popcount: Any = intrinsic(_lower_popcount)
+
+
+@numba.njit(cache=True, nogil=True, inline="always")
+def _lowest_bit(word: np.uint64) -> int:
+    return _popcount(~word & (word - _ONE))
 
 
 @numba.njit(cache=True, nogil=True, inline="always")
@@ -72,13 +79,13 @@ def _bron_kerbosch(
                     scores[worst] = score
                     best[worst] = -1
                     best[worst, :depth] = members[:depth]
-                    worst = scores.argmin()
+                    worst = int(scores.argmin())
             elif size > 0 and depth < max_size and depth + size >= min_size:
                 pivot, most = 0, -1
                 for word in range(words):
                     bits = possible[depth, word] | excluded[depth, word]
                     while bits and most < size - 1:
-                        node = 64 * word + np.int64(trailing_zeros(bits))
+                        node = 64 * word + _lowest_bit(bits)
                         bits &= bits - _ONE
                         shared = _overlap(adjacent, node, possible, depth)
                         if shared > most:
@@ -91,8 +98,8 @@ def _bron_kerbosch(
         if word == words:
             depth -= 1
             continue
-        place = trailing_zeros(branches[depth, word])
-        node, bit = 64 * word + np.int64(place), _ONE << place
+        place = _lowest_bit(branches[depth, word])
+        node, bit = 64 * word + place, _ONE << np.uint64(place)
         for other in range(words):
             possible[depth + 1, other] = possible[depth, other] & adjacent[node, other]
             excluded[depth + 1, other] = excluded[depth, other] & adjacent[node, other]
@@ -170,7 +177,7 @@ def _search(
     while True:
         nodes = order[peaks[order] >= tau]
         found, budget, best, scores = _round(m_c, m_i, nodes, tau, min_size, max_size, budget, kept)
-        if found >= min_cliques or scores.max() > result_scores.max():
+        if found >= min_cliques or scores.max() > result_scores.max() + 1e-6:  # Not the same clique, rounded anew.
             result_tau, result_best, result_scores = tau, best, scores
             for clique in result_best:
                 for index in range(max_size):

@@ -23,7 +23,7 @@ MANIFEST = "prepared.json"
 _SHARD = 4096  # Stories a file.
 
 
-class Stories(tfds.core.ShardBasedBuilder, skip_registration=True):
+class Stories(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """`GeneratorBasedBuilder` would need TensorFlow once a split passes 1,000 MiB."""
 
     VERSION = tfds.core.Version(f"{FORMAT_VERSION}.0.0")

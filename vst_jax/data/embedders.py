@@ -39,7 +39,7 @@ class PhotoEmbedder(_Embedder):
         self.preprocessor = Preprocessor.load(self.model.folder)
 
     def _forward(self, params: Tree, inputs: Array) -> Array:
-        mean, std = np.float32(self.preprocessor.mean), np.float32(self.preprocessor.std)
+        mean, std = np.array([self.preprocessor.mean, self.preprocessor.std], np.float32)
         return super()._forward(params, (inputs / 255 - mean) / std)
 
     def embed_pixels(self, pixels: Sequence[np.ndarray]) -> np.ndarray:

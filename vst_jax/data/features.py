@@ -1,6 +1,5 @@
 """A feature for each photo of a corpus: from its file, from its captions, or from a `.npy` file of the user's."""
 
-import functools
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -68,7 +67,7 @@ def read_arrays(files: Mapping[str, Path]) -> Vectors:
 
 
 def mean_direction(vectors: Collection[np.ndarray]) -> np.ndarray:
-    return functools.reduce(np.add, map(unit, vectors), np.float64(0)).astype(np.float32) / len(vectors)
+    return sum(map(unit, vectors), np.zeros(1)).astype(np.float32) / len(vectors)
 
 
 def centre_all(vectors: Vectors, centre: np.ndarray) -> Vectors:

@@ -76,7 +76,8 @@ def _vocabulary(corpus: Corpus) -> tuple[list[str], np.ndarray, np.ndarray]:
     if not as_tags:
         raise UserError(f"no word describes {config.tag_min_count} training photos; lower --config.data.tag_min_count")
     words = sorted(as_tags.keys() | {word for word, count in in_stories.items() if count >= config.min_count})
-    return words, np.int32([in_stories[word] for word in words]), np.int32([as_tags.get(word, 0) for word in words])
+    story_counts, tag_counts = np.array([(in_stories[word], as_tags.get(word, 0)) for word in words], np.int32).T
+    return words, story_counts, tag_counts
 
 
 class _Examples:
@@ -116,12 +117,15 @@ class _Examples:
         return [self._ids[word] for word in concepts_in(text) if word in self._ids]
 
     def _tag_photos(self, embeddings: np.ndarray, counts: np.ndarray) -> dict[str, np.ndarray]:
-        config, given, tags = self._corpus.config, self._corpus.given_tags, {}
+        config, given = self._corpus.config, self._corpus.given_tags
         if given is not None:
             known = {photo: [self._ids[word] for word in row if word in self._ids] for photo, row in given.items()}
-            return {photo: np.int32((row + [-1] * config.tags)[: config.tags]) for photo, row in known.items()}
+            return {
+                photo: np.array((row + [-1] * config.tags)[: config.tags], np.int32) for photo, row in known.items()
+            }
         vectors = self._corpus.siglip.vectors
         photos = list(vectors)
+        tags: dict[str, np.ndarray] = {}
         for start in tqdm(range(0, len(photos), _TAG_BATCH), "tagging", unit=" batches"):
             part = photos[start : start + _TAG_BATCH]
             batch = np.stack([vectors[photo] for photo in part])

@@ -66,7 +66,13 @@ class Nucleus(Greedy):
             # Written so that NaN logits end the loop too.
             return attempt + 1, token, accepted | ~(masses.sum(axis=-1) >= nucleus), pivot, masses
 
-        first = (jnp.int32(0), jnp.zeros(rows, jnp.int32), jnp.zeros(rows, bool), jnp.zeros(rows), masses)
+        first: tuple[Array, ...] = (
+            jnp.int32(0),
+            jnp.zeros(rows, jnp.int32),
+            jnp.zeros(rows, bool),
+            jnp.zeros(rows),
+            masses,
+        )
         return jax.lax.while_loop(lambda carry: ~carry[2].all(), draw, first)[1]
 
 

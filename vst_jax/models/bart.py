@@ -11,6 +11,7 @@ from vst_jax.models.layers import ACTIVATIONS, Linear, attend, dropout, project,
 
 POSITION_OFFSET = 2  # BART's position table starts with two unused rows.
 KeysValues = tuple[Float[Array, "batch heads length size"], Float[Array, "batch heads length size"]]
+Head = tuple[Float[Array, "outputs width"], Float[Array, " outputs"]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +85,7 @@ class Bart(nn.Module):
     dropout: float = 0.0
 
     def setup(self) -> None:
-        shape, init = self.shape, nn.initializers.normal(0.02)
+        shape, init = self.shape, nn.initializers.normal(self.shape.d_model**-0.5)
         positions = (shape.max_position_embeddings + POSITION_OFFSET, shape.d_model)
         common = (shape.activation_function, self.dtype, self.dropout)
         self.tokens = self.param("tokens", init, (shape.vocab_size, shape.d_model))
@@ -120,8 +121,8 @@ class Bart(nn.Module):
         source_mask: Bool[Array, "batch source"],
         cache: list[KeysValues] | None = None,
         position: Array | int = 0,
-    ) -> tuple[Float[Array, "rows length vocabulary"], list[KeysValues]]:
-        """Next-token logits for inputs that begin at `position`. A story may have several consecutive rows."""
+    ) -> tuple[Float[Array, "rows length width"], list[KeysValues]]:
+        """The decoder's output for inputs that begin at `position`. A story may have several consecutive rows."""
         places = position + jnp.arange(x.shape[1])
         causal = jnp.arange(cache[0][0].shape[2] if cache else x.shape[1]) <= places[:, None]
         x = dropout(self, self.decoder_norm(x + self.decoder_positions[POSITION_OFFSET + places]), self.dropout)
@@ -129,7 +130,14 @@ class Bart(nn.Module):
         for index, layer in enumerate(self.decoder):
             x, stored = layer(x, causal, (memory[index], source_mask), cache[index] if cache else None, position)
             updated.append(stored)
-        return project(x, self.tokens, self.dtype, "ni,oi->no") + self.logit_bias[0], updated
+        return x, updated
+
+    def head(self, kept: Int[Array, " outputs"] | None = None) -> Head:
+        """The output layer, for all tokens or some. Take it outside a loop, which would gather it at every step."""
+        return (self.tokens, self.logit_bias[0]) if kept is None else (self.tokens[kept], self.logit_bias[0, kept])
+
+    def logits(self, x: Float[Array, "*batch width"], head: Head) -> Float[Array, "*batch outputs"]:
+        return project(x, head[0], self.dtype, "ni,oi->no") + head[1]
 
     def __call__(
         self,
@@ -137,7 +145,8 @@ class Bart(nn.Module):
         mask: Bool[Array, "batch source"],
         target: Int[Array, "batch length"],
     ) -> Float[Array, "batch length vocabulary"]:
-        return self.decode(self.embed(target), self.encode(self.embed(source), mask), mask)[0]
+        x, _ = self.decode(self.embed(target), self.encode(self.embed(source), mask), mask)
+        return self.logits(x, self.head())
 
 
 def empty_cache(shape: BartShape, rows: int, length: int) -> list[KeysValues]:

@@ -1,15 +1,26 @@
 """BART as a story writer: projected photos take the place of some of its input tokens."""
 
+from typing import NamedTuple
+
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from vst_jax.config import WINDOW, WriterConfig
-from vst_jax.models.bart import Bart, KeysValues
+from vst_jax.models.bart import Bart, Head, KeysValues
 from vst_jax.models.layers import Linear, noisy_features
 from vst_jax.parallel import Batch
 
 PHOTOS_AT = 1  # The photos follow <s>.
+
+
+class Context(NamedTuple):
+    """What stays the same while a story is written."""
+
+    memory: list[KeysValues]
+    mask: Bool[Array, "batch source"]
+    kept: Int[Array, " outputs"]
+    head: Head
 
 
 class Adapter(nn.Module):
@@ -34,27 +45,31 @@ class Adapter(nn.Module):
 
 
 class BartWriter(nn.Module):
+    """Its output tokens are indices into `kept`, the part of BART's vocabulary that it may write."""
+
     bart: Bart
     adapter: Adapter
 
-    def encode(self, batch: Batch) -> list[KeysValues]:
+    def encode(self, batch: Batch, kept: Int[Array, " outputs"]) -> Context:
         photos = self.adapter(batch["features"])
         x = self.bart.embed(batch["source"]).at[:, PHOTOS_AT : PHOTOS_AT + photos.shape[1]].set(photos)
-        return self.bart.encode(self.adapter.mark(x, batch["source_photo"]), batch["source_mask"])
+        memory = self.bart.encode(self.adapter.mark(x, batch["source_photo"]), batch["source_mask"])
+        whole = len(kept) == self.bart.shape.vocab_size
+        return Context(memory, batch["source_mask"], kept, self.bart.head(None if whole else kept))
 
     def decode(
         self,
+        context: Context,
         tokens: Int[Array, "rows length"],
         photo: Int[Array, "rows length"],
-        memory: list[KeysValues],
-        source_mask: Array,
         cache: list[KeysValues] | None = None,
         position: Array | int = 0,
-    ) -> tuple[Float[Array, "rows length vocabulary"], list[KeysValues]]:
-        """`photo` is the passage that the next token belongs to."""
-        return self.bart.decode(self.adapter.mark(self.bart.embed(tokens), photo), memory, source_mask, cache, position)
+    ) -> tuple[Float[Array, "rows length outputs"], list[KeysValues]]:
+        """`photo` is the passage that the next token belongs to. Position 0 is always BART's start token."""
+        first = position + jnp.arange(tokens.shape[1]) == 0
+        x = self.bart.embed(jnp.where(first, self.bart.shape.decoder_start_token_id, context.kept[tokens]))
+        x, cache = self.bart.decode(self.adapter.mark(x, photo), context.memory, context.mask, cache, position)
+        return self.bart.logits(x, context.head), cache
 
-    def __call__(self, batch: Batch) -> Float[Array, "batch length vocabulary"]:
-        start = self.bart.shape.decoder_start_token_id
-        previous = jnp.pad(batch["target"][:, :-1], ((0, 0), (1, 0)), constant_values=start)
-        return self.decode(previous, batch["target_photo"], self.encode(batch), batch["source_mask"])[0]
+    def __call__(self, batch: Batch, kept: Array) -> Float[Array, "batch length outputs"]:
+        return self.decode(self.encode(batch, kept), jnp.roll(batch["target"], 1, axis=1), batch["target_photo"])[0]

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from vst_jax.config import SelectorConfig
-from vst_jax.models.layers import MASKED, Linear, dropout, noisy_features, product
+from vst_jax.models.layers import MASKED, Linear, noisy_features, product
 from vst_jax.models.sequence_encoder import SequenceEncoder
 from vst_jax.parallel import Batch, Tree
 
@@ -44,7 +44,7 @@ class GatLayer(nn.Module):
         messages = Linear(x.shape[-1], self.dtype, name="message")(x).reshape(*x.shape[:-1], self.heads, -1)
         messages = messages.swapaxes(2, 3)
         a = self.param("attention", nn.initializers.normal(messages.shape[-1] ** -0.5), (2, *messages.shape[2::2]))
-        target, source = ((messages * half[:, None]).sum(axis=-1) for half in a)
+        target, source = jnp.einsum("bphns,ths->tbphn", messages, a)
         scores = nn.leaky_relu(target[..., None] + _beside(source, 3)[..., None, :], 0.2)
         weights = jax.nn.softmax(jnp.where(joined[:, :, None], scores, MASKED))
         mixed = product("bphij,bphjs->bphis", weights, _beside(messages, 3), self.dtype)

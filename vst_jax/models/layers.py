@@ -86,7 +86,9 @@ def dropout(module: nn.Module, x: Array, rate: float) -> Array:
     """Dropout, active whenever the module is given a `dropout` key."""
     if not rate or not module.has_rng("dropout"):
         return x
-    return x * jax.random.bernoulli(module.make_rng("dropout"), 1 - rate, x.shape) / (1 - rate)
+    dropped = round(256 * rate)  # A byte of randomness a value costs a quarter of a float's.
+    kept = jax.random.bits(module.make_rng("dropout"), x.shape, jnp.uint8) >= dropped
+    return jnp.where(kept, x / (1 - dropped / 256), 0)
 
 
 def noisy_features(

@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -36,8 +36,8 @@ def _dotted(modules: str) -> list[str]:
 
 
 class SiglipLayout(Layout):
-    _LAYER = {"qkv": _QKV, "out": "self_attn.out_proj", "norm1": "layer_norm1", "norm2": "layer_norm2"}
-    _HEAD = {"qkv": "attention.in_proj_", "out": "attention.out_proj", "norm": "layernorm"}
+    _LAYER: ClassVar = {"qkv": _QKV, "out": "self_attn.out_proj", "norm1": "layer_norm1", "norm2": "layer_norm2"}
+    _HEAD: ClassVar = {"qkv": "attention.in_proj_", "out": "attention.out_proj", "norm": "layernorm"}
 
     def __init__(self, tower: str, shape: TowerShape) -> None:
         self.tower, self.shape = tower, shape
@@ -80,7 +80,7 @@ class BartLayout(Layout):
     copies = tuple(
         (f"{name}.weight", "shared.weight") for name in ("encoder.embed_tokens", "decoder.embed_tokens", "lm_head")
     )
-    _LAYER = {
+    _LAYER: ClassVar = {
         "qkv": _QKV,
         "out": "self_attn.out_proj",
         "norm1": "self_attn_layer_norm",
@@ -169,6 +169,7 @@ def backbone(name: str, dtype: str = "float32") -> Pretrained:
     return Pretrained(folder, VisionTower(shape, dtype), SiglipLayout("vision", shape), (pixels,))
 
 
-def cast_matrices(params: Tree, dtype: str) -> Tree:
-    """Stores frozen kernels in the type they are multiplied in, which halves the bytes read for bfloat16."""
-    return jax.tree.map_with_path(lambda path, x: x.astype(dtype) if path[-1].key == "kernel" else x, params)
+def cast_matrices(params: Tree, dtype: str, *others: str) -> Tree:
+    """Stores frozen kernels, and the named others, in the type they are multiplied in: bfloat16 halves the reading."""
+    names = {"kernel", *others}
+    return jax.tree.map_with_path(lambda path, x: x.astype(dtype) if path[-1].key in names else x, params)

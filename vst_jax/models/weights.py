@@ -5,6 +5,7 @@ import dataclasses
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
@@ -60,7 +61,7 @@ class Layout:
 def load(folder: Path, template: Tree, layout: Layout) -> Tree:
     """Fills `template`, a tree of shapes, with float32 arrays from the folder's safetensors files."""
     with contextlib.ExitStack() as stack:
-        stored = {}
+        stored: dict[str, tuple[Any, str]] = {}
         for path in sorted(folder.glob("model*.safetensors")):
             try:
                 file = stack.enter_context(safe_open(path, "np"))

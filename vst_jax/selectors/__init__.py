@@ -48,7 +48,9 @@ class LearnedSelector(Selector):
         score = functools.partial(self._compiled_scores, params, self.constants)
         scores = parallel.map_rows(score, self.scoring_inputs(batch), _BATCH_SIZES)
         return [
-            self.plan(jax.tree.map(lambda x, story=story: np.array(x[story]), scores), self.candidate_words(batch, story))
+            self.plan(
+                jax.tree.map(lambda x, story=story: np.array(x[story]), scores), self.candidate_words(batch, story)
+            )
             for story in range(len(seeds))
         ]
 

@@ -8,7 +8,6 @@ from jaxtyping import Array
 
 from vst_jax.component import Losses
 from vst_jax.concepts.plan import Plan, picked_words
-from vst_jax.config import Recipe
 from vst_jax.data.batches import Example
 from vst_jax.models.rnn_writer import RnnWriter
 from vst_jax.parallel import Batch, Tree
@@ -17,9 +16,8 @@ from vst_jax.writers.ks import KsWriter
 
 
 class AttentionSelector(LearnedSelector):
-    @classmethod
-    def learn_words(cls, recipe: Recipe, training: Sequence[Example]) -> list[str]:
-        return KsWriter.learn_words(recipe, training)
+    def learn_words(self, training: Sequence[Example]) -> list[str]:
+        return KsWriter(self.recipe, self.lexicon, self.dtype).learn_words(training)
 
     @functools.cached_property
     def _writer(self) -> KsWriter:

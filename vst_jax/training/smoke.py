@@ -85,7 +85,7 @@ def _write_base(folder: Path, config: dict[str, Any], tokenizer: Tokenizer, *ope
 def _write_world(root: Path) -> None:
     tokenizer = _tokenizer(_write_corpus(root / "vist"))
     size = {"vocab_size": tokenizer.get_vocab_size()}
-    text, vision = _TOWER | size | {"max_position_embeddings": 8}, _TOWER | {"image_size": _SIDE, "patch_size": 8}
+    text, vision = _TOWER | size | {"max_position_embeddings": 24}, _TOWER | {"image_size": _SIDE, "patch_size": 8}
     siglip = {"model_type": "siglip", "text_config": text, "vision_config": vision}
     _write_base(root / "siglip", siglip, tokenizer, pretrained.text_tower, pretrained.backbone)
     scaling = {"size": _SIDE, "resample": 2, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}

@@ -40,8 +40,8 @@ def train(recipe: Recipe, data: PathLike | None, workdir: PathLike) -> Path:
             if start_from:
                 start, earlier_albums = _earlier(Path(start_from), prepared)
                 albums |= set(earlier_albums)
-            words = start.words if start else kind.learn_words(recipe, prepared.split("train"))
-            component = kind(recipe, prepared.lexicon, recipe.dtype, words)
+            component = kind(recipe, prepared.lexicon, recipe.dtype)
+            component.words = start.words if start else component.learn_words(prepared.split("train"))
             pending[name] = component, _first_params(component, prepared, start, start_from)
         # Claimed only now, so that a mistake in the recipe does not tie the workdir to it.
         run.claim(recipe, prepared.fingerprint)

@@ -50,8 +50,8 @@ class Workdir:
             for path in (self.model, self.checkpoints, self.metrics):
                 if path.exists():
                     raise UserError(f"{path}: is not from a run, and training would replace it; choose another workdir")
-            run = {"format_version": FORMAT_VERSION, "recipe": dataclasses.asdict(recipe), "data": fingerprint}
-            write_json(manifest, run)
+            settings = dataclasses.asdict(recipe)
+            write_json(manifest, {"format_version": FORMAT_VERSION, "recipe": settings, "data": fingerprint})
         run = read_manifest(manifest, FORMAT_VERSION, "a workdir")
         began = from_dict(Recipe, run["recipe"])
         # These do not touch the weights, so a finished run can be run again to store other values for them.

@@ -77,7 +77,7 @@ class Writer(Component):
         """For each story, `samples` lists of passages. Only a `readable` story is sure to have no placeholder."""
         config = self.recipe.decoding
         vocabulary, search = self._vocabularies(config.placeholders and not readable), _search(config, samples)
-        rows = self.source(batch, concepts), np.uint32(seeds)
+        rows = self.source(batch, concepts), np.array(seeds, np.uint32)
         sizes = sorted({max(1, size // search.lanes) for size in _BATCH_SIZES})
         tokens = parallel.map_rows(lambda rows: self._compiled(weights, *rows, vocabulary, search), rows, sizes)
         return [
@@ -91,7 +91,7 @@ class Writer(Component):
 
     @functools.cached_property
     def _vocabularies(self) -> Callable[[bool], Vocabulary]:
-        return functools.cache(lambda placeholders: jax.device_put(self.vocabulary(placeholders)))
+        return functools.cache(self.vocabulary)
 
     @functools.cached_property
     def _compiled(self) -> jax.stages.Wrapped:

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +13,7 @@ from tokenizers import Tokenizer
 from vst_jax.component import Losses, Stage, padded, token_losses
 from vst_jax.concepts import prose
 from vst_jax.config import WINDOW
+from vst_jax.data.batches import Example
 from vst_jax.decoding.loop import Search, decode
 from vst_jax.decoding.rules import Rules, Vocabulary
 from vst_jax.errors import UserError
@@ -21,8 +23,8 @@ from vst_jax.models.bart_writer import PHOTOS_AT, Adapter, BartWriter
 from vst_jax.parallel import Batch, Tree, bucket
 from vst_jax.writers import MIN_WORDS, Concepts, Writer
 
-_SOURCE_LENGTHS = (16, 64, 96, 128, 256, 512, 1024)
-_TARGET_LENGTHS = (48, 64, 88, 128, 256, 512, 1024)
+_SOURCE_LENGTHS = (16, 64, 80, 96, 128, 256, 512, 1024)
+_TARGET_LENGTHS = (48, 64, 80, 96, 128, 192, 256, 512, 1024)
 _MARKUP = re.compile(r"[<>\x00-\x1f\x7f]")  # Special tokens and control characters.
 
 
@@ -46,6 +48,29 @@ class BartStoryWriter(Writer):
     def _encode(self, text: str) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=False).ids
 
+    def learn_words(self, training: Sequence[Example]) -> list[str]:
+        """The tokens of the training stories, and of the concepts as they may be written."""
+        if not self.recipe.writer.prune_tokens:
+            return []
+        forms = (form for word in self.lexicon.words for form in (word, f"{word}s", word.capitalize()))
+        texts = [f" {text}" for text in (*forms, *(text for story in training for text in story["passages"]))]
+        tokens = {token for text in texts for token in self._encode(text)} | {self._separator}
+        return [str(self._tokenizer.id_to_token(token)) for token in sorted(tokens)]
+
+    @functools.cached_property
+    def _kept(self) -> np.ndarray:
+        """The tokens that can be written. A fifth of BART's cover VIST, and the output layer is its largest."""
+        tokens = [self._tokenizer.token_to_id(word) for word in self.words]
+        if None in tokens:
+            raise UserError(
+                f"base model {self.recipe.writer.base}: its tokenizer is not the one this model was made on"
+            )
+        return np.array(tokens or range(self._base.module.shape.vocab_size), np.int32)
+
+    @functools.cached_property
+    def _outputs(self) -> dict[int, int]:
+        return {token: index for index, token in enumerate(self._kept.tolist())}
+
     def _length(self, rows: list[list[int]], lengths: tuple[int, ...]) -> int:
         return min(bucket(max(map(len, rows)), lengths), self._base.module.shape.max_position_embeddings)
 
@@ -62,7 +87,7 @@ class BartStoryWriter(Writer):
         return {"bart": self._compact(self._base.params())} if self.recipe.writer.lora_rank else {}
 
     def _compact(self, bart: Tree) -> Tree:
-        return pretrained.cast_matrices(bart, self.dtype) | {"tokens": bart["tokens"].astype(self.dtype)}
+        return pretrained.cast_matrices(bart, self.dtype, "tokens")
 
     def init(self, key: Array, inputs: Batch) -> Tree:
         adapter_key, lora_key = jax.random.split(key)
@@ -101,44 +126,44 @@ class BartStoryWriter(Writer):
         ]
         target = padded(rows, self._length(rows, _TARGET_LENGTHS))
         ends = target == self._separator
+        # A token of a validation story that cannot be written is left out of the loss.
+        target = np.array([[self._outputs.get(token, -1) for token in row] for row in target.tolist()], np.int32)
         return {"target": target, "target_photo": (ends.cumsum(axis=1) - ends).astype(np.int32)}
 
     def loss(self, params: Tree, constants: Tree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
         weights = constants | params
         variables = {"lora": {"bart": weights.pop("lora", {})}, "params": weights}
-        return token_losses(self.module.apply(variables, inputs, rngs=rngs), inputs["target"])
+        return token_losses(self.module.apply(variables, inputs, jnp.asarray(self._kept), rngs=rngs), inputs["target"])
 
     def decoding_weights(self, params: Tree) -> Tree:
         bart = lora.merge(self._base.params(), params["lora"]) if "lora" in params else params["bart"]
         return {"adapter": params["adapter"], "bart": self._compact(bart)}
 
     def vocabulary(self, placeholders: bool) -> Vocabulary:
-        tokens = [[token] for token in range(self._base.module.shape.vocab_size)]
-        texts = self._tokenizer.decode_batch(tokens, skip_special_tokens=False)
+        texts = self._tokenizer.decode_batch(self._kept[:, None].tolist(), skip_special_tokens=False)
         banned = np.array([not text.strip() or bool(_MARKUP.search(text)) for text in texts])
         if not placeholders:
             banned |= [text.strip().lower() in prose.PLACEHOLDERS or "[" in text or "]" in text for text in texts]
         starts_word = np.array([text[:1] == " " and text[1:2].isalnum() for text in texts])
         ends_sentence = np.array([bool(prose.SENTENCE_END.search(text)) for text in texts])
-        return Vocabulary(self._separator, banned, starts_word, ends_sentence)
+        return Vocabulary(self._outputs[self._separator], *map(jnp.asarray, (banned, starts_word, ends_sentence)))
 
     def generate(self, weights: Tree, source: Batch, keys: Array, vocabulary: Vocabulary, search: Search) -> Array:
         shape, length = self._base.module.shape, self.recipe.writer.max_tokens
         apply = functools.partial(self.module.apply, {"params": weights})
-        memory = apply(source, method="encode")
+        context = apply(source, jnp.asarray(self._kept), method="encode")
 
         def step(cache: Tree, last: Array, position: Array, closed: Array) -> tuple[Array, Tree]:
-            inputs = (last[:, None], closed[:, None], memory, source["source_mask"], cache, position)
-            logits, cache = apply(*inputs, method="decode")
+            logits, cache = apply(context, last[:, None], closed[:, None], cache, position, method="decode")
             return logits[:, 0], cache
 
         photos, reserve = jnp.sum(source["photo_mask"], axis=1), length // (2 * WINDOW)
         rules = Rules(vocabulary, photos, MIN_WORDS, max(reserve, 1), self.recipe.decoding.no_repeat_ngram)
         cache = empty_cache(shape, len(photos) * search.lanes, length)
-        return decode(step, cache, shape.decoder_start_token_id, length, rules, search, keys)
+        return decode(step, cache, vocabulary.end, length, rules, search, keys)
 
     def passages(self, tokens: np.ndarray) -> list[str]:
-        return self._tokenizer.decode(tokens[tokens >= 0].tolist()).split("\n")[:-1]
+        return self._tokenizer.decode(self._kept[tokens[tokens >= 0]].tolist()).split("\n")[:-1]
 
 
 COMPONENT = BartStoryWriter

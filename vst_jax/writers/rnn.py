@@ -12,7 +12,7 @@ from jaxtyping import Array
 
 from vst_jax.component import Losses, Stage, padded, token_losses
 from vst_jax.concepts import prose, treebank
-from vst_jax.config import WINDOW, Recipe
+from vst_jax.config import WINDOW
 from vst_jax.data.batches import Example
 from vst_jax.decoding.loop import Search, decode
 from vst_jax.decoding.rules import Rules, Vocabulary
@@ -24,13 +24,13 @@ _UNKNOWN = 1
 _MIN_COUNT = 2  # Rarer words share one token, which thereby gets trained too.
 _CONCEPT_COUNTS = (12, 32, 128, 512)
 _LENGTHS = (16, 24)
+_ENDINGS = (".", "!", "?", "...", "''")
 
 
 class RnnStoryWriter(Writer):
-    @classmethod
-    def learn_words(cls, recipe: Recipe, training: Sequence[Example]) -> list[str]:
+    def learn_words(self, training: Sequence[Example]) -> list[str]:
         counts = collections.Counter(word for story in training for word in " ".join(story["sentences"]).split())
-        common = counts.most_common(recipe.writer.vocabulary)
+        common = counts.most_common(self.recipe.writer.vocabulary)
         return ["<the end>", "<a rare word>", *(word for word, count in common if count >= _MIN_COUNT)]
 
     @functools.cached_property
@@ -82,7 +82,7 @@ class RnnStoryWriter(Writer):
         banned = np.array([not placeholders and word in prose.PLACEHOLDERS for word in self.words])
         banned[_UNKNOWN] = True
         starts_word = np.array([word[0].isalnum() or word in prose.PLACEHOLDERS for word in self.words])
-        return Vocabulary(END, banned, starts_word, np.isin(self.words, [".", "!", "?", "...", "''"]))
+        return Vocabulary(END, *map(jnp.asarray, (banned, starts_word, np.isin(self.words, _ENDINGS))))
 
     def generate(self, weights: Tree, source: Batch, keys: Array, vocabulary: Vocabulary, search: Search) -> Array:
         params, constants = weights

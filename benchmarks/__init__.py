@@ -1,0 +1,1 @@
+"""Our speed beside the peers', measured in turn in one run."""

@@ -1,0 +1,111 @@
+"""Our models against transformers: stored values for small checkpoints and, under `make parity`, the real ones."""
+
+import functools
+
+import jax
+import numpy as np
+import pytest
+
+from benchmarks.plain_bart import generate
+from tests import reference
+from tests.conftest import DATA
+from vst_jax.data.embedders import PhotoEmbedder, TextEmbedder
+from vst_jax.decoding.beam import Beam
+from vst_jax.decoding.sampling import Greedy
+from vst_jax.models import pretrained, weights
+from vst_jax.models.bart import empty_cache
+
+SIGLIPS = ("google/siglip-base-patch16-224", "google/siglip2-base-patch16-224")
+RESNET = "microsoft/resnet-50"
+
+
+def checkpoints(small, real):
+    params = [*small, *(pytest.param(name, marks=pytest.mark.parity) for name in real)]
+    return pytest.mark.parametrize("name", params)
+
+
+def folder(name):
+    return str(weights.locate(name) if "/" in name else DATA / name)
+
+
+@functools.cache
+def expected(name):
+    return reference.outputs(folder(name)) if "/" in name else dict(np.load(DATA / name / "expected.npz"))
+
+
+def assert_close(ours, theirs):
+    assert ours.shape == theirs.shape
+    assert np.abs(ours - theirs).max() <= 1e-4 * np.abs(theirs).max()
+
+
+def run(model, *inputs):
+    return jax.jit(model.module.apply)({"params": model.params()}, *inputs)
+
+
+@checkpoints(["bart"], ["facebook/bart-base", "facebook/bart-large-cnn"])
+def test_bart_logits_on_a_padded_batch(name):
+    bart = pretrained.bart(folder(name))
+    assert_close(run(bart, *reference.bart_inputs(bart.module.shape.vocab_size)), expected(name)["logits"])
+
+
+@checkpoints(["bart"], ["facebook/bart-base"])
+def test_greedy_and_beam_search(name):
+    bart = pretrained.bart(folder(name))
+    source, mask, _ = reference.bart_inputs(bart.module.shape.vocab_size)
+    search = functools.partial(generate, bart.module, bart.params(), source, mask, length=reference.LENGTH)
+    np.testing.assert_array_equal(search(Greedy()), expected(name)["greedy"])
+    for index, (beams, penalty, ngram, least) in enumerate(reference.BEAMS):
+        tokens = search(Beam(beams, penalty), min_length=least, no_repeat_ngram=ngram)
+        np.testing.assert_array_equal(tokens, expected(name)[f"beam{index}"])
+
+
+def test_cached_logits_are_the_uncached():
+    bart = pretrained.bart(folder("bart"))
+    model = bart.module.bind({"params": bart.params()})
+    source, mask, target = reference.bart_inputs(bart.module.shape.vocab_size)
+    memory, cache, steps = model.encode(model.embed(source), mask), empty_cache(model.shape, len(source), 8), []
+    for position in range(target.shape[1]):
+        x, cache = model.decode(model.embed(target[:, position, None]), memory, mask, cache, position)
+        steps.append(model.logits(x, model.head()))
+    assert_close(np.concatenate(steps, axis=1), expected("bart")["logits"])
+
+
+@checkpoints(["siglip"], SIGLIPS)
+def test_siglip_towers(name):
+    vision, text = pretrained.backbone(folder(name)), pretrained.text_tower(folder(name))
+    assert_close(run(vision, reference.pixels(vision.module.shape.image_size)), expected(name)["photos"])
+    tokens = reference.text_tokens(text.module.shape.vocab_size, text.module.shape.max_position_embeddings)
+    assert_close(run(text, tokens), expected(name)["texts"])
+
+
+@checkpoints(["resnet", "resnet_basic"], [RESNET])
+def test_resnet(name):
+    assert_close(run(pretrained.backbone(folder(name)), reference.pixels(64)), expected(name)["photos"])
+
+
+@checkpoints([], [*SIGLIPS, RESNET])
+def test_a_photo_from_end_to_end(name):
+    import skimage.data
+    import torch
+    import transformers
+
+    photo = skimage.data.chelsea()
+    inputs = transformers.AutoImageProcessor.from_pretrained(name)(photo, return_tensors="pt")
+    model = transformers.AutoModel.from_pretrained(name)
+    with torch.no_grad():
+        theirs = getattr(model, "vision_model", model)(**inputs).pooler_output.numpy().ravel()
+    (ours,) = PhotoEmbedder(name, "float32")([photo])
+    assert ours @ theirs / np.linalg.norm(ours) / np.linalg.norm(theirs) > 0.9999
+
+
+@checkpoints([], SIGLIPS)
+def test_a_caption_from_end_to_end(name):
+    import torch
+    import transformers
+
+    texts = ["a dog, running on the beach!", "fireworks " * 80]
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    tokens = tokenizer(texts, padding="max_length", truncation=True, max_length=64, return_tensors="pt").input_ids
+    with torch.no_grad():
+        theirs = transformers.AutoModel.from_pretrained(name).text_model(tokens).pooler_output.numpy()
+    assert_close(TextEmbedder(name, "float32")(texts), theirs)

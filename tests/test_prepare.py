@@ -1,0 +1,121 @@
+import dataclasses
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.conftest import DATA
+from vst_jax import UserError
+from vst_jax.concepts.words import concepts_in
+from vst_jax.data import vist
+from vst_jax.data.corpus import Sources
+from vst_jax.data.embedders import PhotoEmbedder
+from vst_jax.data.prepare import prepare
+from vst_jax.files import write_json
+
+
+@pytest.fixture
+def corpus(data, tmp_path):
+    return shutil.copytree(data / "generated/vist", tmp_path / "vist")
+
+
+def caption(root, split):
+    rows = [
+        [{"photo_flickr_id": photo, "text": text}]
+        for story in vist.read_stories(root, split)
+        for photo, text in zip(story.photo_ids, story.sentences, strict=True)
+    ]
+    write_json(root / f"dii/{split}.description-in-isolation.json", {"annotations": rows})
+
+
+def test_examples_hold_their_story(prepared, data):
+    stories = vist.read_stories(data / "generated/vist", "test")
+    for example, story in zip(prepared.split("test"), stories, strict=True):
+        assert (tuple(example["photo_ids"]), tuple(example["sentences"])) == (story.photo_ids, story.sentences)
+        np.testing.assert_allclose(np.linalg.norm(example["features"], axis=1), 1, atol=1e-5)
+        np.testing.assert_array_equal(example["candidates"][:, :3], example["tags"])
+        for candidates, gold, text in zip(example["candidates"], example["gold"], story.sentences, strict=True):
+            words = prepared.lexicon.spell(candidates)
+            assert set(prepared.lexicon.spell(candidates[gold])) == set(words) & set(concepts_in(text))
+
+
+def test_captions_stand_in_only_where_allowed_and_all_is_counted(recipe, corpus, tmp_path):
+    for split in ("train", "val", "test"):
+        caption(corpus, split)
+        (corpus / f"images/{split}/{split}0-1.png").unlink()
+    (corpus / "images/train/train1-0.png").write_bytes(b"not a photo")
+    (corpus / "images/train/a/b").mkdir(parents=True)
+    (corpus / "images/train/train2-0.png").rename(corpus / "images/train/a/b/train2-0.PNG")
+    prepared = prepare(recipe.data, Sources(corpus), tmp_path / "data")
+    assert {split: list(counts.values()) for split, counts in prepared.report.items()} == {
+        "train": [128, 0, 638, 2, 0],
+        "val": [8, 0, 39, 1, 0],
+        "test": [7, 1, 39, 0, 1],
+    }
+    first = prepared.split("val")[0]
+    assert first["is_caption"].tolist() == [False, True, False, False, False]
+    assert np.linalg.norm(first["features"][1]) == pytest.approx(1, abs=1e-5)
+
+
+def test_nothing_is_learned_from_val_or_test(recipe, prepared, corpus, tmp_path):
+    for split in ("val", "test"):
+        path = vist.stories_file(corpus, split)
+        path.write_text(path.read_text().replace("noticed", "juggled"))
+        for photo in (corpus / "images" / split).iterdir():
+            shutil.copy(corpus / "images/train/train0-0.png", photo)
+    lexicon = prepare(recipe.data, Sources(corpus), tmp_path / "data").lexicon
+    assert lexicon.words == prepared.lexicon.words
+    np.testing.assert_equal(lexicon.to_part().arrays, prepared.lexicon.to_part().arrays)
+
+
+def test_a_second_run_embeds_only_what_changed(recipe, corpus, tmp_path, monkeypatch):
+    prepare(recipe.data, Sources(corpus), tmp_path / "data")
+    shutil.copy(corpus / "images/train/train0-0.png", corpus / "images/train/train5-0.png")
+    sizes, embed = [], PhotoEmbedder.embed_pixels
+    monkeypatch.setattr(PhotoEmbedder, "embed_pixels", lambda self, x: sizes.append(len(x)) or embed(self, x))
+    stories = prepare(recipe.data, Sources(corpus), tmp_path / "data").split("train")
+    assert sizes == [1]
+    np.testing.assert_allclose(stories[5]["features"][0], stories[0]["features"][0], atol=1e-4)
+
+
+def test_a_resnet_gives_the_features_while_siglip_tags(recipe, prepared, corpus, tmp_path):
+    resnet = shutil.copytree(DATA / "resnet", tmp_path / "resnet")
+    scaling = {"size": 16, "crop_pct": 0.875, "resample": 3, "image_mean": [0.5] * 3, "image_std": [0.2] * 3}
+    write_json(resnet / "preprocessor_config.json", scaling)
+    caption(corpus, "train")
+    (corpus / "images/train/train9-0.png").unlink()
+    ours = prepare(dataclasses.replace(recipe.data, backbone=str(resnet)), Sources(corpus), tmp_path / "data")
+    assert ours.report["train"]["stories_left_out"] == 1  # Captions stand in for SigLIP alone.
+    assert ours.split("val")[0]["features"].shape == (5, 16)
+    assert ours.takes_photos
+
+
+def test_the_peers_features_and_tags_need_no_photos(recipe, corpus, tmp_path):
+    tags, random = {}, np.random.default_rng(0)
+    for photo in (corpus / "images").rglob("*.png"):
+        np.save(photo.with_suffix(".npy"), random.random(12))
+        tags[photo.stem] = ["Boats", "no person"]
+        photo.unlink()
+    del tags["val0-0"]
+    (tmp_path / "tags.json").write_text(json.dumps(tags))
+    sources = Sources(corpus, features=corpus / "images", tags=tmp_path / "tags.json")
+    prepared = prepare(recipe.data, sources, tmp_path / "data")
+    assert (prepared.report["val"]["stories"], prepared.takes_photos) == (7, False)
+    example = prepared.split("test")[0]
+    assert (example["features"].shape, prepared.lexicon.spell(example["tags"][0])) == ((5, 12), ["boat", "person"])
+
+    for bad, message in [(np.zeros(12), "only zeros"), (np.ones(5), "shape"), (np.array([{}]), "not an array")]:
+        np.save(corpus / "images/val/val1-0.npy", bad)
+        with pytest.raises(UserError, match=rf"val1-0\.npy: .*{message}"):
+            prepare(recipe.data, sources, tmp_path / "data")
+    assert len(prepared.split("test")) == 8  # A failed run leaves the earlier data whole.
+
+
+def test_mistakes_are_refused_before_the_work(recipe, data, corpus, tmp_path):
+    with pytest.raises(UserError, match="needs ConceptNet"):
+        prepare(dataclasses.replace(recipe.data, conceptnet=True), Sources(corpus), tmp_path)
+    with pytest.raises(UserError, match=r"another recipe .data\.tags was 3 and is now 4"):
+        prepare(dataclasses.replace(recipe.data, tags=4), Sources(corpus), data)
+    with pytest.raises(UserError, match="--photos nowhere: no such"):
+        prepare(recipe.data, Sources(corpus, photos="nowhere"), tmp_path)

@@ -1,0 +1,55 @@
+"""The bundled model. Tests never download, so those that need its base models skip until `make demo` has run."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+import skimage.data
+
+from vst_jax import Storyteller, UserError, recipes
+from vst_jax.model_folder import STARTER, ModelFolder
+from vst_jax.models.weights import locate
+
+
+@pytest.fixture(scope="module")
+def teller():
+    recipe = recipes.load("default")
+    try:
+        locate(recipe.writer.base), locate(recipe.data.siglip)
+    except UserError:
+        pytest.skip("the base models are not cached; `make demo` fetches them")
+    return Storyteller.load()
+
+
+def test_it_is_the_default_recipes_model_within_20_mb_and_without_conceptnet():
+    recipe = ModelFolder.load(STARTER).recipe
+    assert recipe == recipes.load("default")
+    assert not recipe.data.conceptnet
+    assert sum(path.stat().st_size for path in STARTER.iterdir()) <= 20_000_000
+
+
+def test_it_sees_what_is_in_real_photos_and_writes_for_reading(teller):
+    names = ["astronaut.png", "rocket.jpg", "motorcycle_left.png", "coffee.png", "chelsea.png"]
+    stories = teller.tell_samples([Path(skimage.data.data_dir, name) for name in names], 4)
+    for word, tags, concepts in zip(
+        ["motorcycle", "coffee", "cat"], stories[0].tags[2:], stories[0].concepts[2:], strict=True
+    ):
+        assert word in tags
+        assert word in concepts
+    for story in stories:
+        assert len(set(story.sentences)) == 5
+        assert all(re.fullmatch(r"[A-Z\"][^\[\]<>]+\S[.!?][\"')]*", passage) for passage in story.sentences)
+        assert not re.search(r"\b(location|organization)\b", story.text)
+
+
+@pytest.mark.usefixtures("teller")
+def test_the_notebook_runs_and_is_stored_without_outputs(monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    notebook = json.loads((Path(__file__).parents[1] / "notebooks/tell_a_story.ipynb").read_text())
+    names = {}
+    for cell in notebook["cells"]:
+        if cell["cell_type"] == "code":
+            assert not cell["outputs"]
+            exec("".join(cell["source"]), names)
+    assert len(names["story"].sentences) == 5

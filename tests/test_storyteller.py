@@ -1,0 +1,89 @@
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from vst_jax import Storyteller, UserError
+from vst_jax.training import smoke
+
+THINGS = ["goat", "barn", "apple", "horse", "fence"]
+
+
+@pytest.fixture(scope="module")
+def teller(model):
+    return Storyteller.load(model)
+
+
+def photos_of(things):
+    random = np.random.default_rng(1)
+    return [smoke.photo(thing, random) for thing in things]
+
+
+def test_new_photos_get_a_story_about_each(teller):
+    story = teller.tell(photos_of(THINGS))
+    for thing, passage, concepts, tags in zip(THINGS, story.sentences, story.concepts, story.tags, strict=True):
+        assert thing in passage
+        assert thing in concepts
+        assert len(tags) == 3
+        assert re.fullmatch(r"[A-Z][^\[\]]*\w\.", passage)
+    assert story.text == " ".join(story.sentences)
+
+
+def test_the_maps_explain_the_plan(teller):
+    story = teller.tell(photos_of(THINGS))
+    maps, best = story.maps, story.maps.cliques[0]
+    np.testing.assert_allclose(maps.m_c, maps.m_c.T, atol=1e-6)
+    assert maps.m_c[np.ix_(best, best)][np.triu_indices(len(best), 1)].min() >= maps.tau
+    assert all(word in story.concepts[photo] for photo, word in map(maps.node, best))
+
+
+def test_paths_a_folder_images_and_arrays_agree(teller, album, tmp_path):
+    for path in album:
+        shutil.copy(path, tmp_path)
+    arrays = [np.asarray(Image.open(path)) for path in album]
+    forms = [album, list(map(str, album)), tmp_path, list(map(Image.fromarray, arrays)), arrays, np.stack(arrays)]
+    assert {story.text for story in teller.tell_many(forms)} == {teller.tell(album).text}
+
+
+def test_a_seed_gives_its_story_again_and_samples_differ(model, album):
+    teller = Storyteller.load(model, temperature=3.0, top_p=1.0)
+    assert teller.tell(album, seed=1) == teller.tell(album, seed=1) != teller.tell(album, seed=2)
+    assert len({story.text for story in teller.tell_samples(album, 3)}) == 3
+
+
+@pytest.mark.parametrize("count", [1, 3, 7, 12])
+def test_any_album_gets_a_passage_a_photo(teller, count):
+    story = teller.tell(photos_of((THINGS * 3)[:count]))
+    assert len(story.sentences) == len(story.concepts) == len(story.tags) == count
+    assert all(story.sentences)
+    assert count <= 5 or sum(len(maps.candidates) for maps in story.maps) == count
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"photos": []}, "1 to 50 photos"),
+        ({"photos": ["absent.jpg"]}, "absent.jpg: No such file"),
+        ({"photos": [np.zeros((3, 8, 8))]}, "channels last"),
+        ({"persona": "lively"}, "without personas"),
+        ({"seed": -1}, "seed"),
+    ],
+)
+def test_mistakes_name_their_cause(teller, album, arguments, message):
+    with pytest.raises(UserError, match=message):
+        teller.tell(**{"photos": album} | arguments)
+
+
+def test_a_model_folder_holds_no_pickle_and_says_what_is_wrong_with_it(model, tmp_path):
+    assert {path.suffix for path in model.iterdir()} == {".json", ".safetensors", ".txt"}
+    copy = shutil.copytree(model, tmp_path / "model")
+    for name, message in [("writer.txt", "should list"), ("selector.safetensors", "missing or damaged")]:
+        (copy / name).unlink()
+        with pytest.raises(UserError, match=f"{name}: {message}"):
+            Storyteller.load(copy)
+    (copy / "model.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(UserError, match="format version 99"):
+        Storyteller.load(copy)

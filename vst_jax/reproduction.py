@@ -1,0 +1,67 @@
+"""`vst reproduce`: trains and scores every system of the concept-selection paper. Running it again resumes."""
+
+import dataclasses
+import json
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from vst_jax.config import Recipe
+from vst_jax.data import dataset
+from vst_jax.data.corpus import Sources
+from vst_jax.data.prepare import prepare
+from vst_jax.evaluation import layouts, protocols
+from vst_jax.files import PathLike, read_json, write_json
+from vst_jax.generation import generate_file
+from vst_jax.pipeline import Pipeline
+from vst_jax.training.train import train
+
+# KS comes before C_Attn, which reads its attention.
+SYSTEMS = (
+    *("ks", "inet"),
+    *("mcsm_rnn", "ssm_rnn", "i2c_rnn", "c_attn_rnn", "rand_rnn", "frequency_rnn"),
+    *("mcsm_bart", "image_bart"),
+)
+
+
+def reproduce(
+    recipes: Mapping[str, Recipe], sources: Sources, workdir: PathLike, split: str = "test"
+) -> dict[str, dict[str, Any]]:
+    """The scores of each system, and under "gold" the diversity of people's stories for the same albums."""
+    root = Path(workdir).resolve()
+    data = root / "data"
+    if not (data / dataset.FOLDER).exists():
+        prepare(next(iter(recipes.values())).data, sources, data)
+    references = layouts.read(sources.vist, split)
+    trained: dict[str, Path] = {}
+    scores: dict[str, dict[str, Any]] = {}
+    for name, recipe in recipes.items():
+        logging.getLogger(__name__).info("%s (%d of %d)", name, len(scores) + 1, len(recipes))
+        recipe = _reusing(recipe, root / name / "model", trained)
+        predictions, stored = root / name / f"{split}.jsonl", root / name / f"{split}.scores.json"
+        settings = json.loads(json.dumps(dataclasses.asdict(recipe)))
+        if not stored.exists() or read_json(stored)["recipe"] != settings:
+            model = Pipeline.load(train(recipe, data, root / name))
+            generate_file(model, dataset.Prepared.open(data), split, predictions)
+            write_json(stored, {"recipe": settings} | protocols.evaluate(layouts.read(predictions), references))
+        scores[name] = read_json(stored)
+
+    albums = {story.album_id for story in layouts.read(predictions)}
+    people = [story for story in references if story.album_id in albums]
+    return scores | {"gold": protocols.evaluate(people, people, with_meteor=False)}
+
+
+def _reusing(recipe: Recipe, model: Path, trained: dict[str, Path]) -> Recipe:
+    """Takes each part that an earlier system has trained alike from there, and notes the others in `trained`."""
+    for name in ("selector", "writer"):
+        part = getattr(recipe, name)
+        attention = repr(dataclasses.replace(recipe.writer, kind="ks")) if part.kind == "c_attn" else ""
+        if earlier := trained.get(attention) or trained.get(repr(part)):
+            stages = [spec.name for spec in dataclasses.fields(part) if spec.name.endswith("schedule")]
+            skipped = {stage: dataclasses.replace(getattr(part, stage), epochs=0.0) for stage in stages}
+            part = dataclasses.replace(part, start_from=str(earlier), **skipped)
+            recipe = dataclasses.replace(recipe, **{name: part})
+        else:
+            trained[repr(part)] = model / f"{name}.safetensors"
+    return recipe
