@@ -24,7 +24,7 @@ def small(name, data):
     recipe.generated_corpus = False
     recipe.selector.kind, recipe.selector.threshold = system.selector.kind, 0.5
     recipe.selector.hints, recipe.selector.loss = system.selector.hints, system.selector.loss
-    recipe.selector.lambda_c, recipe.selector.picks = system.selector.lambda_c, 0 if name == "ssm_rnn" else 2
+    recipe.selector.lambda_c, recipe.selector.picks = 100.0, 0 if name == "ssm_rnn" else 2
     recipe.writer.kind, recipe.writer.concepts = system.writer.kind, system.writer.concepts
     recipe.writer.tags, recipe.decoding.method = min(system.writer.tags, 2), system.decoding.method
     if system.writer.kind != "bart":

@@ -61,8 +61,8 @@ class CliqueConfig:
     tau: float = _between(0.3, 1e-9, 1)
     tau_step: float = _between(0.9, 0.01, 0.99)  # τ is multiplied by this each round.
     tau_floor: float = _between(1e-4, 1e-9, 1)
-    min_size: int = _between(14, 2)
-    max_size: int = _between(22, 2)
+    min_size: int = _between(13, 2)
+    max_size: int = _between(21, 2)
     min_cliques: int = _between(5, 1)
     budget: int = _between(50_000, 1)  # Bron–Kerbosch calls a story, over all rounds.
     distinct: bool = True  # A word competes under its likeliest photo alone.
@@ -85,7 +85,7 @@ class SelectorConfig:
     picks: int = _between(3, 0)  # Concepts a photo for Rand, frequency and I2C; for SSM, the least on average.
     threshold: float = _between(0.8, 0, 1)  # The attention that C_Attn takes as a pick.
     cliques: CliqueConfig = field(default_factory=CliqueConfig)
-    schedule: Schedule = field(default_factory=lambda: Schedule(epochs=4.0, learning_rate=1e-3))
+    schedule: Schedule = field(default_factory=lambda: Schedule(epochs=3.0, learning_rate=1e-3))
 
 
 @dataclass
