@@ -48,7 +48,7 @@ def system(selector: str, writer: str, size: str) -> Recipe:
         recipe.decoding = DecodingConfig(temperature=0.9, top_p=0.9, no_repeat_ngram=0, placeholders=True)
     else:
         recipe.writer.max_tokens, recipe.writer.dropout, recipe.writer.blinding = 30, 0.5, (0.5, 0.8)
-        recipe.writer.schedule = _adam(100.0, 4e-4, 64)
+        recipe.writer.base, recipe.writer.schedule = "", _adam(100.0, 4e-4, 64)
         recipe.decoding = DecodingConfig(method="beam", no_repeat_ngram=0, placeholders=True)
     return recipe if size == "paper" else _shrink(recipe)
 
@@ -58,11 +58,14 @@ def _shrink(recipe: Recipe) -> Recipe:
     recipe.data.backbone, recipe.data.caption_splits = recipe.data.siglip, SPLITS
     selector, writer = recipe.selector, recipe.writer
     selector.feature_noise = writer.feature_noise = 1.0
-    selector.schedule = Schedule(epochs=4.0, learning_rate=1e-3)
+    # Chosen on val; docs/results.md has the trials.
+    selector.schedule, selector.lambda_c, selector.picks = Schedule(epochs=3.0, learning_rate=1e-3), 100.0, 3
+    if selector.kind == "i2c":
+        selector.schedule, selector.picks = Schedule(epochs=4.0, learning_rate=2e-3), 4
     if writer.kind == "bart":
         writer.base, writer.lora_rank, writer.dropout, writer.tags = "facebook/bart-base", 16, 0.0, 5
         writer.prune_tokens = True
         writer.projection_schedule, writer.schedule = Schedule(epochs=0.1), Schedule(epochs=2.0, learning_rate=1e-3)
     else:
-        writer.width, writer.dropout, writer.schedule = 256, 0.3, Schedule(10.0, 32, 2e-3)
+        writer.width, writer.dropout, writer.schedule = 256, 0.3, Schedule(8.0, 32, 3e-3)
     return recipe

@@ -16,6 +16,9 @@ DATA = Path(__file__).with_name("data")
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 jax.config.update("jax_default_matmul_precision", "highest")  # A GPU would round float32 products.
+# A GPU would also add in any order; and timing its kernels would take longer than the tests.
+_FLAGS = "--xla_gpu_deterministic_ops=true --xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false"
+os.environ.setdefault("XLA_FLAGS", _FLAGS)
 
 
 def pytest_configure(config):

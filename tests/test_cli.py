@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -108,11 +109,13 @@ def test_generate_refuses_albums_that_the_model_was_trained_on(vst, model, data,
         ("prepare --config default --data d --vist nowhere", "--vist nowhere"),
         ("generate --model {model} --data nowhere --out o", "vst prepare"),
         ("generate --model {model} --data {data} --out {model}/model.json", "--out"),
+        ("generate --model {model} --data {data} --out pipe", "pipe: is a device or a pipe"),
         ("evaluate --predictions nowhere --references nowhere", "nowhere: No such file"),
     ],
 )
 def test_a_mistake_is_one_line_that_names_it(vst, model, data, tmp_path, monkeypatch, command, named):
     monkeypatch.chdir(tmp_path)
+    os.mkfifo("pipe")
     status, out, err = vst(*(word.format(model=model, data=data) for word in command.split()))
     assert (status, out, len(err.splitlines())) == (2, "", 1)
     assert named in err

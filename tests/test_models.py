@@ -15,7 +15,7 @@ from vst_jax.pipeline import Pipeline
 from vst_jax.reproduction import SYSTEMS, reproduce
 from vst_jax.training import smoke
 
-LEARNED = ["mcsm_rnn", "ssm_rnn", "i2c_rnn"]
+LEARNED = ["mcsm_bart", "ssm_rnn", "i2c_rnn"]
 
 
 def small(name, data):
@@ -23,8 +23,9 @@ def small(name, data):
     recipe, system = smoke.prepare(recipes.load("smoke"), data), recipes.load(name)
     recipe.generated_corpus = False
     recipe.selector.kind, recipe.selector.threshold = system.selector.kind, 0.5
-    recipe.selector.hints, recipe.selector.loss = system.selector.hints, system.selector.loss
-    recipe.selector.lambda_c, recipe.selector.picks = 100.0, 0 if name == "ssm_rnn" else 2
+    recipe.selector.picks = 0 if name == "ssm_rnn" else 2
+    if name != "mcsm_bart":  # That one keeps the default recipe's selector, so that both kinds of MCSM are here.
+        recipe.selector.hints, recipe.selector.loss, recipe.selector.lambda_c = False, "squared", 1.0
     recipe.writer.kind, recipe.writer.concepts = system.writer.kind, system.writer.concepts
     recipe.writer.tags, recipe.decoding.method = min(system.writer.tags, 2), system.decoding.method
     if system.writer.kind != "bart":
@@ -56,6 +57,16 @@ def share_named(study, prepared, name, field):
 def test_a_learned_selector_finds_each_photos_thing_and_the_baselines_do_not(study, prepared, name):
     assert share_named(study, prepared, name, "concepts") >= 0.8
     assert max(share_named(study, prepared, base, "concepts") for base in ("rand_rnn", "frequency_rnn")) < 0.3
+
+
+def test_the_papers_mcsm_learns_which_thing_each_photo_shows(study, prepared):
+    batch, right = batches.collate(list(prepared.split("test"))), []
+    plans = Pipeline.load(study[0] / "mcsm_rnn/model").plans(batch, 0)
+    for plan, sentences in zip(plans, batch["sentences"], strict=True):
+        for words, scores, sentence in zip(plan.maps.candidates, plan.maps.m_i, sentences, strict=True):
+            things = {word: score for word, score in zip(words, scores, strict=False) if word in smoke.THINGS}
+            right.append(max(things, key=things.get) == sentence.split()[-2])
+    assert np.mean(right) >= 0.8
 
 
 @pytest.mark.parametrize("name", ["inet", "ks", "mcsm_rnn", "mcsm_bart", "image_bart"])
@@ -125,6 +136,7 @@ def test_systems_share_their_parts_and_a_second_run_trains_nothing(study, data, 
     ).read_bytes()
     assert not (root / "c_attn_rnn/checkpoints").exists()
     monkeypatch.delattr("vst_jax.reproduction.train")
+    monkeypatch.setattr("vst_jax.evaluation.protocols.meteor", lambda *_: None)
     assert reproduce(systems, Sources(data / "generated/vist"), root) == scores
 
 

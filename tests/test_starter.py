@@ -32,11 +32,9 @@ def test_it_is_the_default_recipes_model_within_20_mb_and_without_conceptnet():
 def test_it_sees_what_is_in_real_photos_and_writes_for_reading(teller):
     names = ["astronaut.png", "rocket.jpg", "motorcycle_left.png", "coffee.png", "chelsea.png"]
     stories = teller.tell_samples([Path(skimage.data.data_dir, name) for name in names], 4)
-    for word, tags, concepts in zip(
-        ["motorcycle", "coffee", "cat"], stories[0].tags[2:], stories[0].concepts[2:], strict=True
-    ):
-        assert word in tags
-        assert word in concepts
+    for photo, words in [(0, {"astronaut"}), (2, {"motorcycle", "bike"}), (3, {"coffee"}), (4, {"cat"})]:
+        assert words & set(stories[0].tags[photo])
+        assert words & set(stories[0].concepts[photo])
     for story in stories:
         assert len(set(story.sentences)) == 5
         assert all(re.fullmatch(r"[A-Z\"][^\[\]<>]+\S[.!?][\"')]*", passage) for passage in story.sentences)

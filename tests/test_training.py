@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vst_jax import UserError, recipes
+from vst_jax import Storyteller, UserError, recipes
 from vst_jax.config import Recipe, Schedule, from_dict
 from vst_jax.data.batches import epoch_order
 from vst_jax.model_folder import ModelFolder
@@ -59,6 +59,19 @@ def test_the_first_stage_moves_the_projection_alone(recipe, data, tmp_path):
     base = pretrained.bart(recipe.writer.base).params()
     np.testing.assert_array_equal(saved["bart"]["decoder_0"]["qkv"]["kernel"], base["decoder_0"]["qkv"]["kernel"])
     assert saved["adapter"]["projection"]["bias"].all()
+
+
+@pytest.mark.parametrize("name", ["mcsm_bart", "c_attn_rnn"])
+def test_the_papers_own_settings_train_and_tell(recipe, data, album, tmp_path, name):
+    paper = recipes.load(name)
+    paper.data, paper.writer.base, paper.selector.width, paper.writer.width = recipe.data, recipe.writer.base, 8, 8
+    for schedule in (paper.selector.schedule, paper.writer.projection_schedule, paper.writer.schedule):
+        schedule.epochs = 2.0
+    story = Storyteller.load(train(paper, data, tmp_path)).tell(album)
+    assert len(story.sentences) == 5
+    for stage in ("selector", "writer"):
+        first, last = [row["val_loss"] for row in metrics(tmp_path) if row["stage"] == stage]
+        assert last < first
 
 
 def test_a_workdir_is_kept_from_other_recipes_other_runs_and_strangers(short, model, data, tmp_path):

@@ -45,6 +45,11 @@ def test_a_wrong_or_absent_base_model_is_named():
         pretrained.bart("no/such-model")
 
 
+def test_a_hub_name_can_be_served_from_a_folder_of_models(monkeypatch):
+    monkeypatch.setenv("VST_JAX_MODELS", str(DATA))
+    assert weights.locate("someone/bart") == DATA / "bart"
+
+
 def test_lora_starts_as_no_change_and_merges_exactly():
     bart = pretrained.bart(str(DATA / "bart"))
     params, inputs, apply = bart.params(), reference.bart_inputs(24), jax.jit(bart.module.apply)

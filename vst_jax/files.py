@@ -36,6 +36,8 @@ def replacing(target: PathLike) -> Iterator[Path]:
 
     An unwritable place fails on entry, so enter before the long work.
     """
+    if Path(target).exists() and not (Path(target).is_file() or Path(target).is_dir()):
+        raise UserError(f"{target}: is a device or a pipe, which cannot be replaced; name a file")
     target = Path(target).resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as scratch:

@@ -67,9 +67,10 @@ class ModelFolder:
 
     def save(self, folder: PathLike) -> None:
         data, writer = self.recipe.data, self.recipe.writer
+        bases = {"backbone": data.backbone, "siglip": data.siglip, "writer": writer.base}
         manifest = {
             "format_version": FORMAT_VERSION,
-            "base_models": {"backbone": data.backbone, "siglip": data.siglip, "writer": writer.base},
+            "base_models": {role: name for role, name in bases.items() if name},
             "recipe": dataclasses.asdict(self.recipe),
             "takes_photos": self.takes_photos,
             "word_counts": {name: len(part.words) for name, part in self.parts.items()},

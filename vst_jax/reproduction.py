@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from vst_jax.config import Recipe
-from vst_jax.data import dataset
 from vst_jax.data.corpus import Sources
 from vst_jax.data.prepare import prepare
 from vst_jax.evaluation import layouts, protocols
@@ -31,8 +30,7 @@ def reproduce(
     """The scores of each system, and under "gold" the diversity of people's stories for the same albums."""
     root = Path(workdir).resolve()
     data = root / "data"
-    if not (data / dataset.FOLDER).exists():
-        prepare(next(iter(recipes.values())).data, sources, data)
+    prepared = prepare(next(iter(recipes.values())).data, sources, data)  # Quick when repeated: embeddings are cached.
     references = layouts.read(sources.vist, split)
     trained: dict[str, Path] = {}
     scores: dict[str, dict[str, Any]] = {}
@@ -40,11 +38,12 @@ def reproduce(
         logging.getLogger(__name__).info("%s (%d of %d)", name, len(scores) + 1, len(recipes))
         recipe = _reusing(recipe, root / name / "model", trained)
         predictions, stored = root / name / f"{split}.jsonl", root / name / f"{split}.scores.json"
-        settings = json.loads(json.dumps(dataclasses.asdict(recipe)))
-        if not stored.exists() or read_json(stored)["recipe"] != settings:
-            model = Pipeline.load(train(recipe, data, root / name))
-            generate_file(model, dataset.Prepared.open(data), split, predictions)
-            write_json(stored, {"recipe": settings} | protocols.evaluate(layouts.read(predictions), references))
+        inputs = json.loads(json.dumps([dataclasses.asdict(recipe), prepared.fingerprint, prepared.report]))
+        result = read_json(stored) if stored.exists() else {}
+        if result.get("inputs") != inputs:
+            generate_file(Pipeline.load(train(recipe, data, root / name)), prepared, split, predictions)
+        if result.get("inputs") != inputs or result["meteor"] is None:  # Java may have come since.
+            write_json(stored, {"inputs": inputs} | protocols.evaluate(layouts.read(predictions), references))
         scores[name] = read_json(stored)
 
     albums = {story.album_id for story in layouts.read(predictions)}

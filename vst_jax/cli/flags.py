@@ -2,6 +2,7 @@
 
 import dataclasses
 import sys
+from pathlib import Path
 from typing import Any
 
 from absl import flags
@@ -84,8 +85,13 @@ class Flags:
         return self._values[name].value
 
     def recipe(self) -> Recipe:
-        self["config"].check()
-        return self["config"]
+        recipe = self["config"]
+        recipe.check()
+        # A relative folder, once stored, would be taken for a hub name from any other working directory.
+        for config, name in ((recipe.data, "backbone"), (recipe.data, "siglip"), (recipe.writer, "base")):
+            if (value := getattr(config, name)) and Path(value).is_dir():
+                setattr(config, name, str(Path(value).resolve()))
+        return recipe
 
     def sources(self) -> dict[str, str]:
         if not self["vist"]:

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from vst_jax.files import cache_dir
 
 Item = TypeVar("Item")
-_CHUNK = 960  # Items between commits; a multiple of every batch size.
+_CHUNK = 240  # Items between commits.
 
 
 def file_identity(path: Path) -> str:

@@ -2,13 +2,14 @@
 
 import contextlib
 import dataclasses
-import sys
+import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
+from tqdm import tqdm
 
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.config import WINDOW, DataConfig, from_dict
@@ -29,10 +30,10 @@ class Stories(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ign
     VERSION = tfds.core.Version(f"{FORMAT_VERSION}.0.0")
 
     def __init__(
-        self, folder: Path, splits: Mapping[str, Sequence[Any]], example: Callable[[Any], Example], **kwargs: Any
+        self, folder: Path, splits: Mapping[str, Sequence[Any]], example: Callable[[Any], Example], like: Example
     ) -> None:
-        self._splits, self._example = splits, example
-        super().__init__(data_dir=folder, file_format="array_record", **kwargs)
+        self._splits, self._example, self._like = splits, example, like
+        super().__init__(data_dir=folder, file_format="array_record")
 
     def _info(self) -> tfds.core.DatasetInfo:
         def feature(value: Any) -> tfds.features.FeatureConnector:
@@ -42,8 +43,7 @@ class Stories(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ign
                 return tfds.features.Tensor(shape=(WINDOW,), dtype=np.str_)
             return tfds.features.Tensor(shape=value.shape, dtype=value.dtype, encoding="bytes")
 
-        first = self._example(self._splits["train"][0])
-        features = tfds.features.FeaturesDict({name: feature(value) for name, value in first.items()})
+        features = tfds.features.FeaturesDict({name: feature(value) for name, value in self._like.items()})
         return tfds.core.DatasetInfo(builder=self, description="Stories with photo features.", features=features)
 
     def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, list[Callable[[], Iterator[Any]]]]:
@@ -64,8 +64,15 @@ def write(
     manifest: dict[str, Any],
 ) -> None:
     folder.mkdir()
-    with contextlib.redirect_stdout(sys.stderr):
-        builder = Stories(folder, {split: stories for split, stories in splits.items() if stories}, example)
+    # TFDS prints of downloads that do not happen, and shows no progress for shards.
+    with contextlib.redirect_stdout(io.StringIO()), tqdm(desc="writing", total=sum(map(len, splits.values()))) as bar:
+
+        def counted(story: Any) -> Example:
+            bar.update()
+            return example(story)
+
+        present = {split: stories for split, stories in splits.items() if stories}
+        builder = Stories(folder, present, counted, example(splits["train"][0]))
         builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
     lexicon.to_part().save(folder / "lexicon.safetensors")
     write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION} | manifest)

@@ -10,6 +10,7 @@ from jaxtyping import Array
 
 from vst_jax import parallel
 from vst_jax.data.photos import Photo, Preprocessor
+from vst_jax.files import read_json
 from vst_jax.models import pretrained
 from vst_jax.parallel import Tree
 
@@ -55,8 +56,8 @@ class TextEmbedder(_Embedder):
         super().__init__(pretrained.text_tower(name, dtype))
         self._tokenizer = self.model.tokenizer()
         length = self.model.module.shape.max_position_embeddings
-        # SigLIP pads with its end token, and SigLIP 2, which has no "</s>", with token 0.
-        self._tokenizer.enable_padding(length=length, pad_id=self._tokenizer.token_to_id("</s>") or 0)
+        pad = read_json(self.model.folder / "tokenizer_config.json")["pad_token"]
+        self._tokenizer.enable_padding(length=length, pad_id=self._tokenizer.token_to_id(pad))
         self._tokenizer.enable_truncation(length)
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The RNN writers: one GRU that writes each photo's passage apart (Eq. 7 and 8), and the ways concepts reach it."""
 
+from typing import NamedTuple
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -12,6 +14,14 @@ from vst_jax.models.sequence_encoder import SequenceEncoder
 from vst_jax.parallel import Batch, Tree
 
 END = 0  # Also the start token.
+_BOOST = 5.0  # What KS's full attention on a concept adds to the logits of its words.
+
+
+class Context(NamedTuple):
+    """What stays the same while a passage is written."""
+
+    gates: Float[Array, "passages gates"]  # The projection of [I; v].
+    boost: Float[Array, "passages #vocabulary"]
 
 
 class MultiHeadPooling(nn.Module):
@@ -39,8 +49,8 @@ class SigmoidAttention(nn.Module):
     def __call__(
         self, photos: Array, concepts: Float[Array, "batch photos concepts width"], real: Bool[Array, "..."]
     ) -> tuple[Float[Array, "batch photos width"], Float[Array, "batch photos concepts"]]:
-        query = Linear(photos.shape[-1], self.dtype, name="query")(photos) * photos.shape[-1] ** -0.5
-        weights = nn.sigmoid((query[:, :, None] * concepts).sum(axis=-1)) * real
+        query = Linear(photos.shape[-1], self.dtype, name="query")(photos) * photos.shape[-1] ** -0.75
+        weights = nn.sigmoid((query[:, :, None] * concepts).sum(axis=-1) - 1) * real
         return (weights[..., None] * concepts).sum(axis=2) / (1 + weights.sum(axis=2, keepdims=True)), weights
 
 
@@ -57,22 +67,30 @@ class RnnWriter(nn.Module):
         self.context, self.W_s = Linear(3 * width, self.dtype), Linear(self.vocabulary, self.dtype)
         self.embed = nn.Embed(self.vocabulary, width, embedding_init=nn.initializers.normal(0.5))
 
-    def encode(self, batch: Batch, tables: Tree) -> tuple[Float[Array, "passages width"], Array, Array | None]:
-        """For each passage the first state and the projection of [I; v]; and the weight each concept got."""
+    def encode(self, batch: Batch, tables: Tree) -> tuple[Float[Array, "passages width"], Context, Array | None]:
+        """Each passage's first state and its context; and the weight that each concept got."""
         features = noisy_features(self, batch["features"], self.config.feature_noise) * batch["seen"][..., None]
-        context, weights = self.encoder(features, batch["photo_mask"]), None
+        photos, weights = self.encoder(features, batch["photo_mask"]), None
         if self.pool is not None:
             words = self.concept(tables["embeddings"] * tables["embeddings"].shape[-1] ** 0.5)
-            pooled, weights = self.pool(context, words[batch["concepts"]], batch["concepts"] >= 0)
-            context = jnp.concatenate([context, dropout(self, pooled, self.config.dropout)], axis=-1)
-        context = context.reshape(-1, context.shape[-1])
-        return jnp.tanh(self.first(context)), self.context(context), weights
+            pooled, weights = self.pool(photos, words[batch["concepts"]], batch["concepts"] >= 0)
+            photos = jnp.concatenate([photos, dropout(self, pooled, self.config.dropout)], axis=-1)
+        photos = photos.reshape(-1, photos.shape[-1])
+        boost = jnp.zeros((len(photos), 1))
+        if weights is not None and "concept_of_word" in tables:
+            concepts, passage = batch["concepts"].reshape(len(photos), -1), jnp.arange(len(photos))[:, None]
+            # Padding lands, with no weight, in a last column, which is also that of the words that are no concept.
+            by_concept = (
+                jnp.zeros((len(photos), len(words) + 1)).at[passage, concepts].add(weights.reshape(concepts.shape))
+            )
+            boost = _BOOST * by_concept[:, tables["concept_of_word"]]
+        return jnp.tanh(self.first(photos)), Context(self.context(photos), boost), weights
 
     def decode(
-        self, state: Array, context: Array, previous: Int[Array, "rows length"]
+        self, state: Array, context: Context, previous: Int[Array, "rows length"]
     ) -> tuple[Float[Array, "rows length vocabulary"], Array]:
-        states = self.gru(state, dropout(self, self.embed(previous), self.config.dropout), constant=context)
-        return self.W_s(dropout(self, states, self.config.dropout)), states[:, -1]
+        states = self.gru(state, dropout(self, self.embed(previous), self.config.dropout), constant=context.gates)
+        return self.W_s(dropout(self, states, self.config.dropout)) + context.boost[:, None], states[:, -1]
 
     def __call__(self, batch: Batch, tables: Tree) -> Float[Array, "batch photos length vocabulary"]:
         state, context, _ = self.encode(batch, tables)

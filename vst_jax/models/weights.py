@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,8 +21,10 @@ _FILES = ["*.json", "model.safetensors", "model-*.safetensors"]
 
 def locate(name: str) -> Path:
     """The folder of a base model, given as a folder or a hub name. A cached model costs no network call."""
-    if Path(name).is_dir():
-        return Path(name)
+    shelf = os.environ.get("VST_JAX_MODELS")
+    for folder in (Path(name), *([Path(shelf, Path(name).name)] if shelf else [])):
+        if folder.is_dir():
+            return folder
     import huggingface_hub
 
     try:
@@ -33,7 +36,8 @@ def locate(name: str) -> Path:
     except Exception as error:  # The hub client's errors, and its HTTP library's, share no base class.
         raise UserError(
             f"base model {name}: not a folder, not cached, and not fetched from the Hugging Face hub "
-            f"({type(error).__name__}); run `hf download {name}` with a network, or name a folder that holds it"
+            f"({type(error).__name__}); run `hf download {name}` with a network, or set VST_JAX_MODELS to a folder "
+            f"that holds {Path(name).name}/"
         ) from error
 
 

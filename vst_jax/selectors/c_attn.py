@@ -23,6 +23,10 @@ class AttentionSelector(LearnedSelector):
     def _writer(self) -> KsWriter:
         return KsWriter(self.recipe, self.lexicon, self.dtype, self.words)
 
+    @functools.cached_property
+    def constants(self) -> Tree:
+        return self._writer.constants
+
     def build(self) -> RnnWriter:
         return self._writer.module
 

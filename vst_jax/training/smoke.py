@@ -76,6 +76,7 @@ def _tokenizer(texts: list[str]) -> Tokenizer:
 def _write_base(folder: Path, config: dict[str, Any], tokenizer: Tokenizer, *openers: Any) -> None:
     write_json(folder / "config.json", config)
     tokenizer.save(str(folder / "tokenizer.json"))
+    write_json(folder / "tokenizer_config.json", {"pad_token": "<pad>"})
     tensors: dict[str, np.ndarray] = {}
     for model in (opener(str(folder)) for opener in openers):
         tensors |= weights.export(jax.jit(model.random_params)(jax.random.key(0)), model.layout)

@@ -87,7 +87,8 @@ class RnnStoryWriter(Writer):
     def generate(self, weights: Tree, source: Batch, keys: Array, vocabulary: Vocabulary, search: Search) -> Array:
         params, constants = weights
         apply = functools.partial(self.module.apply, {"params": params})
-        state, context = (x.repeat(search.lanes, axis=0) for x in apply(source, constants, method="encode")[:2])
+        encoded = apply(source, constants, method="encode")[:2]
+        state, context = jax.tree.map(lambda x: x.repeat(search.lanes, axis=0), encoded)
 
         def step(state: Array, last: Array, _position: Array, _closed: Array) -> tuple[Array, Array]:
             logits, state = apply(state, context, last[:, None], method="decode")
