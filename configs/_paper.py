@@ -60,6 +60,8 @@ def _shrink(recipe: Recipe) -> Recipe:
     selector.feature_noise = writer.feature_noise = 1.0
     # Chosen on val; docs/results.md has the trials.
     selector.schedule, selector.lambda_c, selector.picks = Schedule(epochs=3.0, learning_rate=1e-3), 100.0, 3
+    if selector.kind == "ssm":
+        selector.schedule.learning_rate = 2e-3
     if selector.kind == "i2c":
         selector.schedule, selector.picks = Schedule(epochs=4.0, learning_rate=2e-3), 4
     if writer.kind == "bart":
