@@ -18,7 +18,7 @@ def get_config() -> Recipe:
             dropout=0.0,
             feature_noise=0.1,
             picks=2,
-            cliques=CliqueConfig(min_size=8, max_size=14, min_cliques=1),
+            cliques=CliqueConfig(min_size=11, max_size=16, min_cliques=1),
             schedule=Schedule(epochs=30.0, learning_rate=1e-2),
         ),
         writer=WriterConfig(
@@ -29,7 +29,7 @@ def get_config() -> Recipe:
             feature_noise=0.1,
             max_tokens=64,
             projection_schedule=Schedule(epochs=1.0),
-            schedule=Schedule(epochs=50.0, learning_rate=4e-3),
+            schedule=Schedule(epochs=20.0, learning_rate=4e-3),
         ),
         decoding=DecodingConfig(no_repeat_ngram=0),
     )

@@ -29,7 +29,7 @@ def small(name, data):
     recipe.writer.kind, recipe.writer.concepts = system.writer.kind, system.writer.concepts
     recipe.writer.tags, recipe.decoding.method = min(system.writer.tags, 2), system.decoding.method
     if system.writer.kind != "bart":
-        recipe.writer.max_tokens, recipe.writer.blinding, recipe.writer.schedule = 12, (0.8,), Schedule(30.0, 16, 1e-2)
+        recipe.writer.max_tokens, recipe.writer.blinding, recipe.writer.schedule = 12, (0.8,), Schedule(12.0, 16, 1e-2)
     return recipe
 
 

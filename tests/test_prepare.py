@@ -49,7 +49,7 @@ def test_captions_stand_in_only_where_allowed_and_all_is_counted(recipe, corpus,
     (corpus / "images/train/train2-0.png").rename(corpus / "images/train/a/b/train2-0.PNG")
     prepared = prepare(recipe.data, Sources(corpus), tmp_path / "data")
     assert {split: list(counts.values()) for split, counts in prepared.report.items()} == {
-        "train": [128, 0, 638, 2, 0],
+        "train": [384, 0, 1918, 2, 0],
         "val": [8, 0, 39, 1, 0],
         "test": [7, 1, 39, 0, 1],
     }

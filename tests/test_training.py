@@ -21,9 +21,13 @@ def metrics(workdir):
     return [{name: value for name, value in row.items() if name != "stories_per_second"} for row in rows]
 
 
+def validation_losses(workdir, stage):
+    return [row["val_loss"] for row in metrics(workdir) if row["stage"] == stage and "val_loss" in row]
+
+
 @pytest.fixture
 def short(recipe):
-    recipe.selector.schedule = recipe.writer.schedule = Schedule(2.0, 16, 1e-2)
+    recipe.selector.schedule = recipe.writer.schedule = Schedule(2.0, 48, 1e-2)
     recipe.writer.lora_rank, recipe.writer.dropout, recipe.log_every, recipe.checkpoint_every = 2, 0.1, 1, 5
     return recipe
 
@@ -32,7 +36,7 @@ def test_the_smoke_recipe_learns_in_every_stage(model):
     rows = metrics(model.parent)
     assert list(dict.fromkeys(row["stage"] for row in rows)) == ["selector", "projection", "writer"]
     for stage in ("selector", "writer"):
-        losses = [row["val_loss"] for row in rows if row["stage"] == stage and "val_loss" in row]
+        losses = validation_losses(model.parent, stage)
         assert losses[-1] < losses[0] / 5
 
 
@@ -70,7 +74,7 @@ def test_the_papers_own_settings_train_and_tell(recipe, data, album, tmp_path, n
     story = Storyteller.load(train(paper, data, tmp_path)).tell(album)
     assert len(story.sentences) == 5
     for stage in ("selector", "writer"):
-        first, last = [row["val_loss"] for row in metrics(tmp_path) if row["stage"] == stage]
+        first, last = validation_losses(tmp_path, stage)
         assert last < first
 
 

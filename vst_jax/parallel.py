@@ -14,6 +14,8 @@ Batch = dict[str, Any]  # Arrays, or lists, with one row a story.
 
 def cache_compilations() -> None:
     """Keeps compiled programs on disk, unless the user has chosen a place for them already."""
+    if jax.__version_info__ < (0, 12) and jax.default_backend() == "cpu":
+        return  # JAX 0.10 prints pages of false alarms about the CPU for every program it reads back.
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)

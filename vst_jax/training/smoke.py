@@ -30,11 +30,11 @@ THINGS = [thing for things in PLACES.values() for thing in things]
 _PASSAGES = (
     "we went to the {place} and saw the {thing} .",
     "then i noticed the {thing} .",
-    "[male] pointed at the {thing} .",
+    "{someone} pointed at the {thing} .",
     "everyone liked the {thing} .",
     "the day ended by the {thing} .",
 )
-_STORIES = {"train": 128, "val": 8, "test": 8}
+_STORIES = {"train": 384, "val": 8, "test": 8}
 _SIDE = 16
 _TOWER = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
 _BART = {"d_model": 64, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 128, "decoder_ffn_dim": 128}
@@ -56,7 +56,7 @@ def _write_corpus(root: Path) -> list[str]:
             album, place = f"{split}{number}", list(PLACES)[number % len(PLACES)]
             for order, thing in enumerate(random.permutation(PLACES[place])[:WINDOW]):
                 photo(thing, random).save(root / "images" / split / f"{album}-{order}.png")
-                text = _PASSAGES[order].format(place=place, thing=thing)
+                text = _PASSAGES[order].format(place=place, thing=thing, someone=("[male]", "we")[number % 2])
                 ids = {"story_id": album, "album_id": album, "photo_flickr_id": f"{album}-{order}"}
                 rows.append([ids | {"worker_arranged_photo_order": order, "text": text}])
                 texts += [text] * (split == "train")
