@@ -5,9 +5,8 @@
 Hardware and results: docs/results.md.
 """
 
-from vst_jax.configs._paper import system
-
 from vst_jax.config import Recipe
+from vst_jax.configs._paper import system
 
 
 def get_config(size: str = "paper") -> Recipe:

@@ -24,8 +24,9 @@ def photos_of(things):
 
 def test_new_photos_get_a_story_about_each(teller):
     story = teller.tell(photos_of(THINGS))
-    for told in (story.sentences, story.concepts):
-        assert sum(thing in own for thing, own in zip(THINGS, told, strict=True)) >= 4
+    for thing, passage, concepts in zip(THINGS, story.sentences, story.concepts, strict=True):
+        assert thing in passage
+        assert thing in concepts
     assert [len(tags) for tags in story.tags] == [3] * 5
     assert all(re.fullmatch(r"[A-Z][^\[\]]*\w\.", passage) for passage in story.sentences)
     assert story.text == " ".join(story.sentences)

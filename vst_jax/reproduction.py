@@ -17,11 +17,7 @@ from vst_jax.pipeline import Pipeline
 from vst_jax.training.train import train
 
 # KS comes before C_Attn, which reads its attention.
-SYSTEMS = (
-    *("ks", "inet"),
-    *("mcsm_rnn", "ssm_rnn", "i2c_rnn", "c_attn_rnn", "rand_rnn", "frequency_rnn"),
-    *("mcsm_bart", "image_bart"),
-)
+SYSTEMS = "ks inet mcsm_rnn ssm_rnn i2c_rnn c_attn_rnn rand_rnn frequency_rnn mcsm_bart image_bart".split()
 
 
 def reproduce(
@@ -40,9 +36,10 @@ def reproduce(
         predictions, stored = root / name / f"{split}.jsonl", root / name / f"{split}.scores.json"
         inputs = json.loads(json.dumps([dataclasses.asdict(recipe), prepared.fingerprint, prepared.report]))
         result = read_json(stored) if stored.exists() else {}
-        if result.get("inputs") != inputs:
+        stale = result.get("inputs") != inputs
+        if stale:
             generate_file(Pipeline.load(train(recipe, data, root / name)), prepared, split, predictions)
-        if result.get("inputs") != inputs or result["meteor"] is None:  # Java may have come since.
+        if stale or result["meteor"] is None:  # Java may have come since.
             write_json(stored, {"inputs": inputs} | protocols.evaluate(layouts.read(predictions), references))
         scores[name] = read_json(stored)
 

@@ -49,6 +49,7 @@ class SigmoidAttention(nn.Module):
     def __call__(
         self, photos: Array, concepts: Float[Array, "batch photos concepts width"], real: Bool[Array, "..."]
     ) -> tuple[Float[Array, "batch photos width"], Float[Array, "batch photos concepts"]]:
+        # The scale and the shift start every weight low and far from saturation: few candidates get used.
         query = Linear(photos.shape[-1], self.dtype, name="query")(photos) * photos.shape[-1] ** -0.75
         weights = nn.sigmoid((query[:, :, None] * concepts).sum(axis=-1) - 1) * real
         return (weights[..., None] * concepts).sum(axis=2) / (1 + weights.sum(axis=2, keepdims=True)), weights

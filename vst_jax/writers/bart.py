@@ -59,7 +59,7 @@ class BartStoryWriter(Writer):
 
     @functools.cached_property
     def _kept(self) -> np.ndarray:
-        """The tokens that can be written. A fifth of BART's cover VIST, and the output layer is its largest."""
+        """The tokens that can be written. Fewer of them shrink the output layer, which is BART's largest."""
         tokens = [self._tokenizer.token_to_id(word) for word in self.words]
         if None in tokens:
             raise UserError(
