@@ -22,16 +22,17 @@ $(VENV)/.installed $(PEERS)/.installed: requirements.txt pyproject.toml
 	touch $@
 
 demo: install
-	@cd "$$($(BIN)/python -c 'import skimage.data; print(skimage.data.data_dir)')" && \
+	@cd "$$($(BIN)/python -c 'import skimage.data; print(*skimage.data.__path__)')" && \
 		"$(abspath $(BIN))/vst" tell $(SAMPLES)
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/shellcheck -x launch/*.sh .ci/run
 
 parity: $(PEERS)/.installed
 	$(PEERS)/bin/pytest -m parity

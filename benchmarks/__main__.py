@@ -5,7 +5,7 @@ import dataclasses
 import importlib
 import json
 
-NAMES = ("decode", "cliques")
+NAMES = ("decode", "cliques", "scale", "memory")
 
 
 def main() -> None:
@@ -23,4 +23,5 @@ def main() -> None:
     print(json.dumps(rows))
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -2,7 +2,8 @@
 
     vst train --config smoke --workdir RUN
 
-Under a minute on two CPU cores. The model learns to name the thing in each photo.
+Under a minute on two CPU cores. The model learns to name the thing in each photo. It has no dropout, so its
+losses are the same, to rounding, on any number of devices.
 """
 
 from vst_jax.config import CliqueConfig, DataConfig, DecodingConfig, Recipe, Schedule, SelectorConfig, WriterConfig
@@ -12,6 +13,7 @@ def get_config() -> Recipe:
     return Recipe(
         dtype="float32",
         generated_corpus=True,
+        checkpoint_every=250,
         data=DataConfig(dtype="float32", tags=3, candidates=24),
         selector=SelectorConfig(
             width=32,
@@ -19,7 +21,7 @@ def get_config() -> Recipe:
             feature_noise=0.1,
             picks=2,
             cliques=CliqueConfig(min_size=11, max_size=16, min_cliques=1),
-            schedule=Schedule(epochs=30.0, learning_rate=1e-2),
+            schedule=Schedule(epochs=30.0, learning_rate=1e-2, validate_every=6.0),
         ),
         writer=WriterConfig(
             lora_rank=0,
@@ -29,7 +31,7 @@ def get_config() -> Recipe:
             feature_noise=0.1,
             max_tokens=64,
             projection_schedule=Schedule(epochs=1.0),
-            schedule=Schedule(epochs=20.0, learning_rate=4e-3),
+            schedule=Schedule(epochs=20.0, learning_rate=4e-3, validate_every=4.0),
         ),
         decoding=DecodingConfig(no_repeat_ngram=0),
     )

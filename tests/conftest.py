@@ -1,11 +1,14 @@
 import os
 from pathlib import Path
 
+import filelock
 import jax
 import pytest
 from hypothesis import settings
 
+from tests.processes import SHORT
 from vst_jax import recipes
+from vst_jax.cli.main import run
 from vst_jax.data.dataset import Prepared
 from vst_jax.training import smoke
 from vst_jax.training.train import train
@@ -27,8 +30,20 @@ def pytest_configure(config):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def own_cache(tmp_path_factory):
-    os.environ["VST_JAX_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+def common(tmp_path_factory):
+    """A folder for what the workers of a test run share."""
+    own = tmp_path_factory.getbasetemp()
+    folder = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    os.environ["VST_JAX_CACHE"] = str(folder / "cache")
+    return folder
+
+
+def once(folder, make):
+    """One worker makes the folder, and the others wait for it."""
+    with filelock.FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            make(folder)
+    return folder
 
 
 @pytest.fixture(scope="session")
@@ -39,11 +54,9 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def data(tmp_path_factory):
+def data(common):
     """The smoke recipe's generated corpus, prepared."""
-    folder = tmp_path_factory.mktemp("data")
-    smoke.prepare(recipes.load("smoke"), folder)
-    return folder
+    return once(common / "data", lambda folder: smoke.prepare(recipes.load("smoke"), folder))
 
 
 @pytest.fixture(scope="session")
@@ -57,9 +70,15 @@ def recipe(data):
 
 
 @pytest.fixture(scope="session")
-def model(data, tmp_path_factory):
+def model(data, common):
     """The smoke recipe's trained model folder."""
-    return train(recipes.load("smoke"), data, tmp_path_factory.mktemp("run"))
+    return once(common / "smoke", lambda folder: train(recipes.load("smoke"), data, folder)) / "model"
+
+
+@pytest.fixture(scope="session")
+def short_run(data, common):
+    """The workdir of a few steps on one device."""
+    return once(common / "short", lambda folder: run(["train", *SHORT, f"--data={data}", f"--workdir={folder}"]))
 
 
 @pytest.fixture(scope="session")

@@ -3,8 +3,10 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
+from scipy import sparse
 
 from vst_jax.concepts import tagger
+from vst_jax.concepts.graph import ConceptGraph
 from vst_jax.concepts.graph_learning import Observation, learn_graph
 from vst_jax.config import DataConfig
 from vst_jax.models.gat import GatLayer, edges
@@ -57,7 +59,9 @@ def test_the_banded_gat_is_a_plain_gat_on_the_papers_graph():
     linked = random.random((9, 9)) < 0.2
     linked = linked | linked.T | np.eye(9, dtype=bool)
     x, layer = np.float32(random.normal(size=(1, photos, nodes, width))), GatLayer(heads, "float32")
-    joined = edges(words[None], jax.numpy.asarray(linked))
+    joined = edges(
+        words[None], jax.numpy.asarray(ConceptGraph.from_matrices(*[sparse.csr_array(linked)] * 2).adjacency())
+    )
     variables = layer.init(jax.random.key(0), x, joined)
     ours = layer.apply(variables, x, joined)[0]
 

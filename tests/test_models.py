@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from vst_jax import parallel, recipes
+from vst_jax import recipes
 from vst_jax.config import Schedule
 from vst_jax.data import batches
 from vst_jax.data.corpus import Sources
@@ -14,6 +14,7 @@ from vst_jax.evaluation import tables
 from vst_jax.pipeline import Pipeline
 from vst_jax.reproduction import SYSTEMS, reproduce
 from vst_jax.training import smoke
+from vst_jax.training.feed import Feed
 
 LEARNED = ["mcsm_bart", "ssm_rnn", "i2c_rnn"]
 
@@ -21,7 +22,7 @@ LEARNED = ["mcsm_bart", "ssm_rnn", "i2c_rnn"]
 def small(name, data):
     """A system of the paper at the smoke recipe's size."""
     recipe, system = smoke.prepare(recipes.load("smoke"), data), recipes.load(name)
-    recipe.generated_corpus = False
+    recipe.generated_corpus, recipe.sample_stories = False, 0
     recipe.selector.kind, recipe.selector.threshold = system.selector.kind, 0.5
     recipe.selector.picks = 0 if name == "ssm_rnn" else 2
     if name != "mcsm_bart":  # That one keeps the default recipe's selector, so that both kinds of MCSM are here.
@@ -29,7 +30,11 @@ def small(name, data):
     recipe.writer.kind, recipe.writer.concepts = system.writer.kind, system.writer.concepts
     recipe.writer.tags, recipe.decoding.method = min(system.writer.tags, 2), system.decoding.method
     if system.writer.kind != "bart":
-        recipe.writer.max_tokens, recipe.writer.blinding, recipe.writer.schedule = 12, (0.8,), Schedule(12.0, 16, 1e-2)
+        recipe.writer.max_tokens, recipe.writer.blinding, recipe.writer.schedule = (
+            12,
+            (0.8,),
+            Schedule(12.0, 16, 1e-2, validate_every=12.0),
+        )
     return recipe
 
 
@@ -94,7 +99,7 @@ def test_padding_changes_no_plan_and_no_story(study, prepared, name):
     batch["photo_mask"][0, 3:], batch["tags"][0, 3:] = False, -1
     alone = jax.tree.map(lambda x: x[:1].copy(), batch)
     alone["features"][0, 3:], batch["features"][0, 3:] = 0, 9
-    (ours,), (theirs, *_) = model.run(alone, 0), model.run(batch, 0)
+    (ours,), (theirs, *_) = model.run([alone, batch], 0)
     assert (ours.plan.concepts, ours.samples) == (theirs.plan.concepts, theirs.samples)
     assert len(ours.samples[0]) == len(ours.plan.concepts) == 3
 
@@ -106,10 +111,10 @@ def test_padding_changes_no_plan_and_no_story(study, prepared, name):
 def test_more_padding_changes_no_loss(study, prepared, name, part):
     model = Pipeline.load(study[0] / name / "model")
     component, params = getattr(model, part), jax.device_put(model.model.parts[part].arrays)
-    inputs = component.inputs(batches.collate(list(prepared.split("val"))), np.random.default_rng(0), None)
+    inputs = Feed(component, prepared.split("val")).inputs(np.arange(8), (), None)
     fills = {"candidates": -1, "concepts": -1, "target": -1, "source_photo": -1, "source": 1}
     fills |= dict.fromkeys(["ties", "gold", "source_mask", "target_photo"], 0)
-    wider = parallel.pad_rows(inputs, 11)
+    wider = jax.tree.map(lambda x: x[np.arange(11) % 8], inputs)
     for key in fills.keys() & inputs.keys():
         wider[key] = np.pad(wider[key], [(0, 0)] * (wider[key].ndim - 1) + [(0, 3)], constant_values=fills[key])
     if "order" in inputs:  # Nodes are numbered by K.
@@ -122,9 +127,8 @@ def test_more_padding_changes_no_loss(study, prepared, name, part):
 def test_blinding_hides_one_photo_and_then_two_and_keeps_their_passages(study, prepared):
     writer = Pipeline.load(study[0] / "inet/model").writer
     writer.recipe.writer.blinding, writer.recipe.writer.shorten = (0.5, 0.8), 0.0
-    batch = batches.collate(list(prepared.split("val")))
     for progress, seen in [(None, 5), (0.49, 5), (0.5, 4), (0.8, 3)]:
-        inputs = writer.inputs(batch, np.random.default_rng(0), progress)
+        inputs = Feed(writer, prepared.split("val")).inputs(np.arange(8), (), progress)
         assert (inputs["seen"].sum(axis=1) == seen).all()
         assert (inputs["target"][..., 0] > 0).all()
 

@@ -31,7 +31,7 @@ def test_it_is_the_default_recipes_model_within_20_mb_and_without_conceptnet():
 
 def test_it_sees_what_is_in_real_photos_and_writes_for_reading(teller):
     names = ["astronaut.png", "rocket.jpg", "motorcycle_left.png", "coffee.png", "chelsea.png"]
-    stories = teller.tell_samples([Path(skimage.data.data_dir, name) for name in names], 4)
+    stories = teller.tell_samples([Path(*skimage.data.__path__, name) for name in names], 4)
     for photo, words in [(0, {"astronaut"}), (2, {"motorcycle", "bike"}), (3, {"coffee"}), (4, {"cat"})]:
         assert words & set(stories[0].tags[photo])
         assert words & set(stories[0].concepts[photo])

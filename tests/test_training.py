@@ -1,24 +1,28 @@
 import dataclasses
+import functools
 import json
 
+import jax
 import numpy as np
+import optax
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tensorboardX.proto.event_pb2 import Event
 
-from vst_jax import Storyteller, UserError, recipes
+from tests.processes import metrics
+from vst_jax import Storyteller, UserError, parallel, recipes
 from vst_jax.config import Recipe, Schedule, from_dict
 from vst_jax.data.batches import epoch_order
 from vst_jax.model_folder import ModelFolder
 from vst_jax.models import pretrained
+from vst_jax.training.feed import Feed
+from vst_jax.training.loop import StageTrainer
+from vst_jax.training.steps import training_step
 from vst_jax.training.train import train
-from vst_jax.training.workdir import Workdir, open_workdir
+from vst_jax.training.workdir import open_workdir
 from vst_jax.writers._noise import ConceptNoise
-
-
-def metrics(workdir):
-    rows = map(json.loads, (workdir / "metrics.jsonl").read_text().splitlines())
-    return [{name: value for name, value in row.items() if name != "stories_per_second"} for row in rows]
+from vst_jax.writers.bart import BartStoryWriter
 
 
 def validation_losses(workdir, stage):
@@ -27,8 +31,9 @@ def validation_losses(workdir, stage):
 
 @pytest.fixture
 def short(recipe):
-    recipe.selector.schedule = recipe.writer.schedule = Schedule(2.0, 48, 1e-2)
+    recipe.selector.schedule, recipe.writer.schedule = Schedule(2.0, 48, 1e-2), Schedule(2.0, 48, 1e-2)
     recipe.writer.lora_rank, recipe.writer.dropout, recipe.log_every, recipe.checkpoint_every = 2, 0.1, 1, 5
+    recipe.sample_stories = 0
     return recipe
 
 
@@ -40,21 +45,60 @@ def test_the_smoke_recipe_learns_in_every_stage(model):
         assert losses[-1] < losses[0] / 5
 
 
-@pytest.mark.parametrize("stop", [("selector", 8), ("writer", 12)])
-def test_an_interrupted_run_resumes_to_the_same_bits(short, data, tmp_path, monkeypatch, stop):
-    whole, log = train(short, data, tmp_path / "whole"), Workdir.log
+def test_tensorboard_has_the_curves_and_the_samples(model):
+    (path,), events = (model.parent / "tensorboard/writer").iterdir(), []
+    data = path.read_bytes()
+    while data:  # A length, a checksum, the record and another checksum.
+        size = int.from_bytes(data[:8], "little")
+        events.append(Event.FromString(data[12 : 12 + size]))
+        data = data[16 + size :]
+    values = {(event.step, value.tag): value for event in events for value in event.summary.value}
+    last = metrics(model.parent)[-1]
+    assert values[last["step"], "val_loss"].simple_value == pytest.approx(last["val_loss"])
+    assert values[last["step"], "stories_per_second"].simple_value > 0
+    assert values[last["step"], "samples/text_summary"].tensor.string_val[0].count(b"<pre>We went to the ") == 4
 
-    def interrupting(self, stage, step, **values):
-        log(self, stage, step, **values)
-        if (stage, step) == stop:
-            raise KeyboardInterrupt
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Workdir, "log", interrupting)
-        train(short, data, tmp_path / "cut")
-    resumed = train(short, data, tmp_path / "cut")
-    assert {f.name: f.read_bytes() for f in resumed.iterdir()} == {f.name: f.read_bytes() for f in whole.iterdir()}
-    assert metrics(resumed.parent) == metrics(whole.parent)
+def test_the_best_checkpoint_is_kept_beside_the_last_and_can_be_the_model(short, data, tmp_path, monkeypatch):
+    losses, seen = iter([3.0, 1.0, 2.0, 2.5]), []
+
+    def validate(self, params, fixed):
+        seen.append(jax.tree.map(np.array, params))
+        return next(losses)
+
+    monkeypatch.setattr(StageTrainer, "_validation_loss", validate)
+    short.selector.schedule = Schedule(2.0, 48, 1e-2, validate_every=0.5, keep="best")
+    short.writer.schedule.epochs = short.writer.projection_schedule.epochs = 0.0
+    saved = ModelFolder.load(train(short, data, tmp_path, profile=True)).parts["selector"].arrays
+    np.testing.assert_equal(saved, seen[1])
+    assert {path.name for path in (tmp_path / "checkpoints/selector").iterdir()} == {"8", "16"}
+    assert list(tmp_path.glob("tensorboard/selector/plugins/profile/*/*.xplane.pb"))
+
+
+def test_a_step_weighs_each_real_token_alike_and_padding_not_at_all(recipe, prepared):
+    """Against the gradient of the plain mean, taken story by story."""
+    writer = BartStoryWriter(recipe, prepared.lexicon, "float32")
+    rows = Feed(writer, prepared.split("train")).inputs(np.array([0, 1, 2, 3, 4, -1]), (), None)
+    rows["target"][0, 5:] = -1
+    params, devices, tx = writer.init(jax.random.key(0), rows), parallel.one_device(), optax.sgd(1.0)
+    one = jax.jit(jax.grad(lambda params, row: writer.loss(params, {}, row, {})[0].sum()))
+    slopes = [one(params, {name: x[[row]] for name, x in rows.items()}) for row in range(5)]
+    wanted = jax.tree.map(lambda x, *each: np.array(x - sum(each) / (rows["target"][:5] >= 0).sum()), params, *slopes)
+    state, fixed = (
+        {"params": params, "optimiser": tx.init(params), "step": 0},
+        {"frozen": {}, "constants": {}, "seed": 0},
+    )
+    state, _ = training_step(writer, tx, 3, devices)(state, fixed, devices.spread(rows))
+    jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-6), state["params"], wanted)
+
+
+def test_the_loop_reads_from_the_device_only_when_it_logs(short, data, tmp_path, monkeypatch):
+    reads, read = [], jax.device_get
+    monkeypatch.setattr(jax, "device_get", lambda tree: reads.append(1) or read(tree))
+    short.selector.schedule, short.log_every, short.checkpoint_every = Schedule(1.0, 16), 12, 100
+    short.writer.schedule.epochs = short.writer.projection_schedule.epochs = 0.0
+    train(short, data, tmp_path)
+    assert len(reads) == 3  # Steps 12 and 24, and the validation.
 
 
 def test_the_first_stage_moves_the_projection_alone(recipe, data, tmp_path):
@@ -88,23 +132,30 @@ def test_a_workdir_is_kept_from_other_recipes_other_runs_and_strangers(short, mo
         train(short, data, tmp_path)
 
 
-def test_a_loss_that_is_not_finite_stops_the_run(short, data, tmp_path):
-    short.selector.schedule = Schedule(2.0, 16, 1e30)
-    with pytest.raises(UserError, match="selector loss is not finite"):
+def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_checkpoint(short, data, tmp_path, monkeypatch):
+    inputs = Feed.inputs
+
+    def poisoned(self, rows, seed, progress):
+        batch = inputs(self, rows, seed, progress)
+        return batch | {"features": batch["features"] * (np.nan if progress == 9 / 16 else 1)}
+
+    monkeypatch.setattr(Feed, "inputs", poisoned)
+    with pytest.raises(UserError, match="selector loss is not finite by step 10"):
         train(short, data, tmp_path)
     assert not (tmp_path / "model").exists()
+    assert [path.name for path in (tmp_path / "checkpoints/selector").iterdir()] == ["8"]
 
 
 @given(count=st.integers(1, 300), size=st.integers(1, 40), epoch=st.integers(0, 5))
-def test_an_epoch_holds_every_example_in_full_batches(count, size, epoch):
+def test_an_epoch_holds_every_example_once(count, size, epoch):
     order = epoch_order(np.arange(count) % 7, size, 0, epoch)
     assert order.shape == (-(-count // size), size)
-    assert set(order.ravel()) == set(range(count))
+    assert sorted(order[order >= 0]) == list(range(count))
 
 
 def test_concept_noise_has_the_papers_rates_and_replaces_by_near_words(prepared):
     lexicon = prepared.lexicon
-    words = ConceptNoise(lexicon, Recipe().writer)(np.full(20_000, 4), np.random.default_rng(0))
+    (words,) = np.array(ConceptNoise(lexicon, Recipe().writer)(np.full((1, 20_000), 4), np.random.default_rng(0)))
     assert len(words) / 20_000 == pytest.approx(0.7, abs=0.01)
     assert (words != 4).sum() / 20_000 == pytest.approx(0.2, abs=0.01)
     assert set(words) == set(np.argsort(-lexicon.embeddings @ lexicon.embeddings[4])[:11])

@@ -13,12 +13,14 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from vst_jax import parallel
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.config import Recipe, Schedule
 from vst_jax.data.batches import Example
 from vst_jax.errors import UserError
-from vst_jax.parallel import Batch, Tree
+from vst_jax.parallel import Batch, Devices, Tree
 
+Randoms = Sequence[np.random.Generator]  # One for each story, so that how a batch is split changes nothing.
 Losses = tuple[Float[Array, " batch"], Float[Array, " batch"]]  # For each story, a sum and how many terms it has.
 
 
@@ -32,8 +34,12 @@ class Stage:
 class Component:
     """Holds no parameters: its methods take them, and those that run on the device are pure."""
 
-    def __init__(self, recipe: Recipe, lexicon: Lexicon, dtype: str, words: Sequence[str] = ()) -> None:
+    def __init__(
+        self, recipe: Recipe, lexicon: Lexicon, dtype: str, words: Sequence[str] = (), devices: Devices | None = None
+    ) -> None:
+        """`devices` are those it plans or writes on; the loop brings its own for training."""
         self.recipe, self.lexicon, self.dtype, self.words = recipe, lexicon, dtype, list(words)
+        self.devices = devices or parallel.one_device()
 
     def learn_words(self, training: Sequence[Example]) -> list[str]:
         """The component's own vocabulary, if it needs one. It is stored with its parameters."""
@@ -54,13 +60,25 @@ class Component:
         """Arrays that the device needs and that are not learned."""
         return {"embeddings": jnp.asarray(self.lexicon.embeddings)}
 
-    def inputs(self, batch: Batch, random: np.random.Generator, progress: float | None) -> Batch:
+    @property
+    def feature_noise(self) -> float:
+        """The length of the noise that training adds to a feature, so that captions pass for photos."""
+        return self.recipe.writer.feature_noise
+
+    def lengths(self, batch: Batch) -> dict[str, Sequence[int]]:
+        """For each axis of the inputs that is padded, what each story needs. Batches are of like first length.
+
+        `inputs` finds in its batch, under the same names, the most that any story on any host needs at that step.
+        """
+        return {}
+
+    def inputs(self, batch: Batch, randoms: Randoms, progress: float | None) -> Batch:
         """The arrays that `loss` takes. `progress` is the share of the stage that is done; None in validation."""
         raise NotImplementedError
 
-    def cost(self, example: Example) -> int:
-        """Examples of like cost are batched together, to spare padding."""
-        return 0
+    def samples(self, params: Tree, batch: Batch) -> list[str]:
+        """What it makes of each story, for someone who watches it train."""
+        raise NotImplementedError
 
     def init(self, key: Array, inputs: Batch) -> Tree:
         return jax.jit(self.module.init)(key, inputs, self.constants)["params"]

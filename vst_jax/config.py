@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from vst_jax.errors import UserError
@@ -11,6 +12,7 @@ SIGLIP = "google/siglip-base-patch16-224"
 SPLITS = ("train", "val", "test")
 WINDOW = 5  # The photos a model sees at once: a VIST story has five.
 DTYPES = ("float32", "bfloat16")
+PARALLEL = ("jit", "pmap")
 LAYOUTS = ("jsonl", "album", "challenge")
 PROTOCOLS = ("album", "challenge")
 
@@ -23,12 +25,23 @@ def _between(default: float, low: float, high: float = float("inf")) -> Any:
     return field(default=default, metadata={"range": (low, high)})
 
 
+def _model(default: str) -> Any:
+    """A base model, by hub name or folder."""
+    return field(default=default, metadata={"model": True})
+
+
+def _free(setting: Any) -> Any:
+    """Marks a setting that may change when a run resumes, since it does not alter what is learned."""
+    setting.metadata = {**setting.metadata, "free": True}
+    return setting
+
+
 @dataclass
 class DataConfig:
     """What `vst prepare` depends on. Recipes that agree here can share prepared data."""
 
-    backbone: str = SIGLIP  # Gives the photo features: a SigLIP or a ResNet, by hub name or folder.
-    siglip: str = SIGLIP  # Gives the tags and the word embeddings.
+    backbone: str = _model(SIGLIP)  # Gives the photo features: a SigLIP or a ResNet.
+    siglip: str = _model(SIGLIP)  # Gives the tags and the word embeddings.
     dtype: str = _one_of("bfloat16", *DTYPES)
     caption_splits: tuple[str, ...] = ("train", "val")  # Where captions may stand in for a photo with no file.
     tags: int = _between(10, 1)  # Seed concepts a photo.
@@ -46,12 +59,15 @@ class Schedule:
     """One stage of training with Adam. Zero epochs skip the stage."""
 
     epochs: float = _between(1.0, 0)
-    batch_size: int = _between(16, 1)
+    batch_size: int = _between(16, 1)  # Stories a step, over all devices.
     learning_rate: float = _between(4e-4, 0)
     warmup: float = _between(0.05, 0, 1)  # Share of the steps.
     final_rate: float = _between(0.05, 0, 1)  # The rate falls along a cosine to this share of itself.
     weight_decay: float = _between(0.01, 0)
     clip_norm: float = _between(1.0, 1e-6)
+    microbatches: int = _free(_between(1, 1))  # A device takes its share of a batch in so many parts, to save memory.
+    validate_every: float = _between(1.0, 1e-6)  # In epochs.
+    keep: str = _one_of("last", "best")  # Which checkpoint the stage hands on; the best is by validation loss.
 
 
 @dataclass
@@ -82,9 +98,9 @@ class SelectorConfig:
     loss: str = _one_of("log", "squared")
     lambda_c: float = _between(10.0, 0)  # λ1 of Eq. 5.
     lambda_i: float = _between(1.0, 0)  # λ2 of Eq. 5.
-    picks: int = _between(3, 0)  # Concepts a photo for Rand, frequency and I2C; for SSM, the least on average.
-    threshold: float = _between(0.8, 0, 1)  # The attention that C_Attn takes as a pick.
-    cliques: CliqueConfig = field(default_factory=CliqueConfig)
+    picks: int = _free(_between(3, 0))  # Concepts a photo for Rand, frequency and I2C; for SSM, the least on average.
+    threshold: float = _free(_between(0.8, 0, 1))  # The attention that C_Attn takes as a pick.
+    cliques: CliqueConfig = _free(field(default_factory=CliqueConfig))
     schedule: Schedule = field(default_factory=lambda: Schedule(epochs=3.0, learning_rate=1e-3))
 
 
@@ -92,7 +108,7 @@ class SelectorConfig:
 class WriterConfig:
     kind: str = "bart"  # A module of `vst_jax.writers`.
     start_from: str = ""  # As the selector's.
-    base: str = "facebook/bart-base"  # By hub name or folder.
+    base: str = _model("facebook/bart-base")
     lora_rank: int = _between(16, 0)  # Zero fine-tunes every weight.
     concepts: bool = True  # Whether the writer reads the plan.
     tags: int = _between(5, 0)  # How many of each photo's tags BART reads.
@@ -121,27 +137,32 @@ class DecodingConfig:
     length_penalty: float = 1.0
     no_repeat_ngram: int = _between(4, 0)  # Zero allows repeats.
     placeholders: bool = False  # Let `vst generate` write VIST's "[male]" and "location", as the references do.
-    dtype: str = _one_of("float32", *DTYPES)
+    dtype: str = _one_of("auto", *DTYPES)  # Of matrix products: bfloat16 on an accelerator, float32 on a CPU.
 
 
 @dataclass
 class Recipe:
     seed: int = _between(0, 0, 2**32 - 1)
     dtype: str = _one_of("bfloat16", *DTYPES)  # Of matrix products in training; the state is always float32.
-    saved_dtype: str = _one_of("float32", "float16")  # Of the weights in the model folder.
+    saved_dtype: str = _free(_one_of("float32", "float16"))  # Of the weights in the model folder.
     generated_corpus: bool = False  # Make up the data and the base models, as `smoke` does.
-    log_every: int = _between(20, 1)
-    checkpoint_every: int = _between(100, 1)
+    parallel: str = _free(_one_of(*PARALLEL))
+    shard_state: bool = _free(field(default=False))  # Split parameters and optimiser state over the devices.
+    remat: bool = _free(field(default=False))  # Compute BART's and the GAT's layers twice, to save memory.
+    log_every: int = _free(_between(20, 1))
+    checkpoint_every: int = _free(_between(100, 1))
+    sample_stories: int = _free(_between(4, 0, 64))  # Shown in TensorBoard at each validation.
     data: DataConfig = field(default_factory=DataConfig)
     selector: SelectorConfig = field(default_factory=SelectorConfig)
     writer: WriterConfig = field(default_factory=WriterConfig)
-    decoding: DecodingConfig = field(default_factory=DecodingConfig)
+    decoding: DecodingConfig = _free(field(default_factory=DecodingConfig))
 
     def check(self) -> None:
         """Refuses settings that cannot work, by the name of their flag."""
         check_settings(self, "config")
         data, selector, writer = self.data, self.selector, self.writer
         rules = {
+            "shard_state needs --config.parallel=jit": self.parallel == "jit" or not self.shard_state,
             "data.caption_splits must be a tuple of train, val and test": set(data.caption_splits) <= set(SPLITS),
             "data.candidates must be at least data.tags": data.candidates >= data.tags,
             "selector.width must be even and a multiple of its heads": (
@@ -162,11 +183,13 @@ class Recipe:
                 raise UserError(f"--config.{rule}")
 
 
-def _settings(config: Any, prefix: str) -> Iterator[tuple[str, dataclasses.Field[Any], Any]]:
+def _settings(config: Any, prefix: str, free: bool = True) -> Iterator[tuple[str, dataclasses.Field[Any], Any]]:
     for spec in dataclasses.fields(config):
         name, value = f"{prefix}.{spec.name}", getattr(config, spec.name)
+        if spec.metadata.get("free") and not free:
+            continue
         if dataclasses.is_dataclass(value):
-            yield from _settings(value, name)
+            yield from _settings(value, name, free)
         else:
             yield name, spec, value
 
@@ -181,10 +204,22 @@ def check_settings(config: Any, prefix: str) -> None:
             raise UserError(f"--{name} is {value}; it must lie between {bounds[0]} and {bounds[1]}")
 
 
-def differences(was: Any, now: Any, prefix: str = "config") -> str:
-    """Names the settings in which two configs of one type differ; empty if there is none."""
-    pairs = zip(_settings(was, prefix), _settings(now, prefix), strict=True)
+def differences(was: Any, now: Any, prefix: str = "config", free: bool = False) -> str:
+    """Names the settings in which two configs of one type differ, the free ones only if asked; empty if none does."""
+    pairs = zip(_settings(was, prefix, free), _settings(now, prefix, free), strict=True)
     return ", ".join(f"{name} was {old!r} and is now {new!r}" for (name, _, old), (_, _, new) in pairs if old != new)
+
+
+def anchored(config: Any) -> Any:
+    """A copy with base models' folders made absolute. Stored as given, they would pass for hub names elsewhere."""
+    changes = {}
+    for spec in dataclasses.fields(config):
+        value = getattr(config, spec.name)
+        if dataclasses.is_dataclass(value):
+            changes[spec.name] = anchored(value)
+        elif spec.metadata.get("model") and value and Path(value).is_dir():
+            changes[spec.name] = str(Path(value).resolve())
+    return dataclasses.replace(config, **changes)
 
 
 def from_dict(kind: Any, values: dict[str, Any]) -> Any:

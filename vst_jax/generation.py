@@ -1,22 +1,29 @@
 """`vst generate`: a story for each story of a prepared split."""
 
+import contextlib
+import itertools
+import json
 from collections.abc import Iterator
 
 import numpy as np
 from tqdm import tqdm
 
-from vst_jax import pipeline
+from vst_jax import hosts
 from vst_jax.data import batches
 from vst_jax.data.dataset import Prepared
 from vst_jax.errors import UserError
 from vst_jax.evaluation import layouts
 from vst_jax.evaluation.layouts import Record
 from vst_jax.files import PathLike, replacing
+from vst_jax.parallel import Batch
 from vst_jax.pipeline import Pipeline
 
 
 def generate(model: Pipeline, prepared: Prepared, split: str, seed: int = 0) -> Iterator[Record]:
-    """The data gives features and tags; the graph is the model's own, so the data may have another vocabulary."""
+    """Every host of a cluster tells its share, and gets all, in the order of the split.
+
+    The data gives features and tags; the graph is the model's own, so the data may have another vocabulary.
+    """
     examples, recipe = prepared.split(split), model.model.recipe
     ours = (recipe.data.backbone, model.model.takes_photos, len(model.lexicon.photo_centre))
     if ours != (prepared.config.backbone, prepared.takes_photos, len(prepared.lexicon.photo_centre)):
@@ -36,20 +43,28 @@ def generate(model: Pipeline, prepared: Prepared, split: str, seed: int = 0) -> 
     # Several people told a story for the same photos; the model need tell it only once.
     first = list({tuple(story["photo_ids"]): index for index, story in enumerate(stories)}.values())
     to_model = np.array([*(model.lexicon.ids.get(word, -1) for word in prepared.lexicon.words), -1], np.int32)
-    told: dict[tuple[str, ...], Record] = {}
-    with tqdm(desc=f"telling {split}", total=len(first), unit=" stories") as progress:
-        for start in range(0, len(first), pipeline.BATCH):
-            batch = batches.collate([examples[index] for index in first[start : start + pipeline.BATCH]])
-            drafts = model.run(batch | {"tags": to_model[batch["tags"]][..., : recipe.data.tags]}, seed, readable=False)
-            for photos, draft in zip(batch["photo_ids"], drafts, strict=True):
-                told[tuple(photos)] = {
-                    "sentences": draft.samples[0],
-                    "text": " ".join(draft.samples[0]),
-                    "tags": draft.tags,
-                    "concepts": draft.plan.concepts,
-                    "candidates": sorted({word for words in draft.candidates for word in words}),
-                }
-            progress.update(len(drafts))
+    own, size = hosts.own_share(first), model.batch_size
+
+    def read(start: int) -> Batch:
+        batch = batches.collate([examples[index] for index in own[start : start + size]])
+        return batch | {"tags": to_model[batch["tags"]][..., : recipe.data.tags]}
+
+    def tell() -> list[Record]:
+        drafts = itertools.chain.from_iterable(model.run(map(read, range(0, len(own), size)), seed, readable=False))
+        return [
+            {
+                "photos": stories[index]["photo_ids"],
+                "sentences": draft.samples[0],
+                "text": " ".join(draft.samples[0]),
+                "tags": draft.tags,
+                "concepts": draft.plan.concepts,
+                "candidates": sorted({word for words in draft.candidates for word in words}),
+            }
+            for draft, index in zip(tqdm(drafts, f"telling {split}", len(own), unit=" stories"), own, strict=True)
+        ]
+
+    shares = map(json.loads, hosts.gather(json.dumps(hosts.together(tell))))
+    told = {tuple(record["photos"]): record for share in shares for record in share}
     return (
         {
             "story_id": story["story_id"],
@@ -65,5 +80,9 @@ def generate(model: Pipeline, prepared: Prepared, split: str, seed: int = 0) -> 
 def generate_file(
     model: Pipeline, prepared: Prepared, split: str, out: PathLike, layout: str = "jsonl", seed: int = 0
 ) -> None:
-    with replacing(out) as draft:
-        draft.write_text(layouts.write(generate(model, prepared, split, seed), layout), encoding="utf-8")
+    with contextlib.ExitStack() as stack:
+        draft = hosts.on_leader(lambda: stack.enter_context(replacing(out)))
+        records = generate(model, prepared, split, seed)
+        if draft:
+            draft.write_text(layouts.write(records, layout), encoding="utf-8")
+        hosts.together(stack.close)

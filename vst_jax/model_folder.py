@@ -10,7 +10,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 
 from vst_jax.config import Recipe, from_dict
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike, read_json, replacing, write_json
+from vst_jax.files import PathLike, as_path, on_disk, read_json, replacing, write_json
 from vst_jax.parallel import Tree
 
 FORMAT_VERSION = 1
@@ -76,7 +76,7 @@ class ModelFolder:
             "word_counts": {name: len(part.words) for name, part in self.parts.items()},
             "trained_albums": sorted(self.trained_albums),
         }
-        with replacing(folder) as draft:
+        with replacing(folder, MANIFEST) as draft:
             draft.mkdir()
             for name, part in self.parts.items():
                 part.save(draft / f"{name}.safetensors", self.recipe.saved_dtype)
@@ -84,8 +84,8 @@ class ModelFolder:
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
-        manifest = read_manifest(Path(folder, MANIFEST), FORMAT_VERSION, "a model folder")
-        parts = {}
+        manifest = read_manifest(as_path(folder, MANIFEST), FORMAT_VERSION, "a model folder")
+        folder, parts = on_disk(folder), {}
         for name, count in manifest["word_counts"].items():
             parts[name] = Part.load(Path(folder, f"{name}.safetensors"))
             if len(parts[name].words) != count:

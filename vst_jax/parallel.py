@@ -1,15 +1,168 @@
-"""Running compiled programs: few fixed shapes, and no compiling twice."""
+"""Running one function on many devices, under jit or pmap, in a few fixed shapes and with no compiling twice.
 
-from collections.abc import Callable, Sequence
-from typing import Any
+A function is written for one device's share of the rows, and may sum over `AXIS`. `Devices` does the rest.
+"""
+
+import collections
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from vst_jax.files import cache_dir
 
 Tree = Any  # Nested dicts of arrays.
 Batch = dict[str, Any]  # Arrays, or lists, with one row a story.
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+AXIS = "stories"
+_WHOLE, _BY_ROW = PartitionSpec(), PartitionSpec(AXIS)
+
+
+def mesh(devices: Sequence[Any]) -> Mesh:
+    """In the order of the hosts, so that each host's rows are consecutive."""
+    ordered = sorted(devices, key=lambda device: device.process_index)
+    return Mesh(np.array(ordered), (AXIS,), axis_types=(AxisType.Auto,))
+
+
+class Devices:
+    """Data parallelism under jit. With `shard_state`, each device keeps only a slice of the training state."""
+
+    def __init__(self, grid: Any, shard_state: bool = False) -> None:
+        self.mesh, self.count, self._shard_state = grid, grid.size, shard_state
+
+    def sharding(self, shape: tuple[int, ...] = ()) -> NamedSharding:
+        """Of an array of the training state: split along its longest axis that divides, if it is split at all."""
+        axes = [axis for axis, size in enumerate(shape) if size % self.count == 0]
+        if not (self._shard_state and axes and len(shape) > 1):
+            return NamedSharding(self.mesh, _WHOLE)
+        return NamedSharding(self.mesh, PartitionSpec(*[None] * max(axes, key=shape.__getitem__), AXIS))
+
+    def share(self, tree: Tree) -> Tree:
+        """A copy on each device. Every host gives the same values."""
+        return jax.tree.map(lambda x: _place(x, self.sharding()), tree)
+
+    def place_state(self, tree: Tree) -> Tree:
+        return jax.tree.map(lambda x: _place(x, self.sharding(x.shape)), tree)
+
+    def spread(self, rows: Tree) -> Tree:
+        """This host's rows, over its devices."""
+        return jax.make_array_from_process_local_data(NamedSharding(self.mesh, _BY_ROW), rows)
+
+    def across(self, function: Callable[[Tree, Tree], Tree], out: PartitionSpec = _WHOLE) -> Callable[..., Tree]:
+        """Inside a step: runs `function(shared, rows)` on each device. Its result must be the same on all."""
+        return jax.shard_map(function, mesh=self.mesh, in_specs=(_WHOLE, _BY_ROW), out_specs=out, check_vma=False)
+
+    def compile_step(self, step: Callable[[Tree, Tree, Tree], tuple[Tree, Tree]]) -> Any:
+        """`step(state, shared, rows)` returns the next state, in the memory of the last, and figures."""
+
+        def placed(state: Tree, shared: Tree, rows: Tree) -> tuple[Tree, Tree]:
+            state, figures = step(state, shared, rows)
+            return jax.tree.map(lambda x: jax.lax.with_sharding_constraint(x, self.sharding(x.shape)), state), figures
+
+        return jax.jit(placed, donate_argnums=0)
+
+    def compile_sum(self, function: Callable[[Tree, Tree], Tree]) -> Any:
+        """`function(shared, rows)` returns what is the same on all devices, such as a sum over them."""
+        return jax.jit(self.across(function))
+
+    def compile_rows(self, function: Callable[[Tree, Tree], Tree]) -> Any:
+        """`function(shared, rows)` returns a row for each row. Devices do not wait for each other's loops."""
+        return jax.jit(self.across(function, _BY_ROW))
+
+    def map_rows(self, compiled: Callable[..., Tree], shared: Tree, batch: Tree, sizes: Sequence[int]) -> Tree:
+        """Runs what `compile_rows` gave on any number of rows, with only the given numbers of rows a device."""
+        rows, sizes = len(jax.tree.leaves(batch)[0]), [size * self.count for size in sizes]
+        results = []
+        for start in range(0, rows, sizes[-1]):
+            # The last row fills the batch, since unlike zeros it is always valid input.
+            taken = np.minimum(start + np.arange(bucket(rows - start, sizes)), rows - 1)
+            results.append(compiled(shared, self.spread(jax.tree.map(lambda x, taken=taken: x[taken], batch))))
+        return jax.tree.map(lambda *parts: np.concatenate([self._rows(part) for part in parts])[:rows], *results)
+
+    def _rows(self, result: jax.Array) -> np.ndarray:
+        return np.asarray(result)
+
+
+class PmapDevices(Devices):
+    """The same under pmap, where a host's arrays lie on its own devices and rows have an axis for the device."""
+
+    def __init__(self, devices: Sequence[Any]) -> None:
+        self._devices = list(mesh(devices).devices)
+        super().__init__(mesh([device for device in devices if device.process_index == jax.process_index()]))
+        self.count = len(devices)
+
+    def spread(self, rows: Tree) -> Tree:
+        return super().spread(jax.tree.map(lambda x: x.reshape(self.mesh.size, -1, *x.shape[1:]), rows))
+
+    def across(self, function: Callable[[Tree, Tree], Tree], out: PartitionSpec = _WHOLE) -> Callable[..., Tree]:
+        return function
+
+    def _pmap(self, function: Callable[..., Tree], **axes: Any) -> Any:
+        return jax.pmap(function, AXIS, devices=self._devices, **axes)
+
+    def compile_step(self, step: Callable[[Tree, Tree, Tree], tuple[Tree, Tree]]) -> Any:
+        return self._pmap(step, in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
+
+    def compile_sum(self, function: Callable[[Tree, Tree], Tree]) -> Any:
+        return self._pmap(function, in_axes=(None, 0), out_axes=None)
+
+    def compile_rows(self, function: Callable[[Tree, Tree], Tree]) -> Any:
+        return self._pmap(function, in_axes=(None, 0))
+
+    def _rows(self, result: jax.Array) -> np.ndarray:
+        return np.concatenate(np.asarray(result))
+
+
+def _devices(devices: Sequence[Any], mode: str, shard_state: bool = False) -> Devices:
+    return PmapDevices(devices) if mode == "pmap" else Devices(mesh(devices), shard_state)
+
+
+def all_devices(mode: str, shard_state: bool = False) -> Devices:
+    """Those of every host, to train on."""
+    return _devices(jax.devices(), mode, shard_state)
+
+
+def own_devices(mode: str) -> Devices:
+    """This host's, for work on which hosts need not agree."""
+    return _devices(jax.local_devices(), mode)
+
+
+def one_device() -> Devices:
+    return _devices(jax.local_devices()[:1], "jit")
+
+
+def _place(array: Any, sharding: NamedSharding) -> jax.Array:
+    if sharding.is_fully_addressable:
+        return jax.device_put(array, sharding)
+    # `device_put` would first send every host's copy to every other, to compare them.
+    return jax.make_array_from_callback(array.shape, sharding, array.__getitem__)
+
+
+def fetch(tree: Tree) -> Tree:
+    """A copy of each array in this host's memory. If the state is sharded, every host must call this."""
+
+    def whole(array: jax.Array) -> np.ndarray:
+        here = array.is_fully_addressable or array.is_fully_replicated
+        return np.array(array if here else multihost_utils.process_allgather(array, tiled=True))
+
+    return jax.tree.map(whole, tree)
+
+
+def ahead(function: Callable[[Item], Result], items: Iterable[Item], depth: int = 2) -> Iterator[Result]:
+    """`map`, on a thread that keeps up to `depth` items ahead: the host's work goes on while the device's does."""
+    with ThreadPoolExecutor(1) as pool:
+        pending: collections.deque[Future[Result]] = collections.deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > depth:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
 
 
 def cache_compilations() -> None:
@@ -24,18 +177,3 @@ def cache_compilations() -> None:
 def bucket(size: int, sizes: Sequence[int]) -> int:
     """The smallest of `sizes` that holds `size`, or the largest."""
     return next((fixed for fixed in sizes if fixed >= size), sizes[-1])
-
-
-def pad_rows(batch: Tree, rows: int) -> Tree:
-    """Repeats the last row, which unlike zeros is always valid input."""
-    return jax.tree.map(lambda x: x[np.minimum(np.arange(rows), len(x) - 1)], batch)
-
-
-def map_rows(function: Callable[[Tree], Tree], batch: Tree, sizes: Sequence[int]) -> Tree:
-    """Applies a compiled, row-wise function to any number of rows, in batches of the given sizes alone."""
-    rows = len(jax.tree.leaves(batch)[0])
-    results = []
-    for start in range(0, rows, sizes[-1]):
-        part = jax.tree.map(lambda x, start=start: x[start : start + sizes[-1]], batch)
-        results.append(function(pad_rows(part, bucket(rows - start, sizes))))
-    return jax.tree.map(lambda *parts: np.concatenate(parts)[:rows], *results)

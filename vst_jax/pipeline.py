@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import zlib
+from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import jax
@@ -16,11 +17,11 @@ from vst_jax.config import Recipe, check_settings
 from vst_jax.errors import UserError
 from vst_jax.files import PathLike
 from vst_jax.model_folder import ModelFolder
-from vst_jax.parallel import Batch, Tree
+from vst_jax.parallel import Batch, Devices, Tree
 from vst_jax.selectors import Selector
 from vst_jax.writers import Writer
 
-BATCH = 32  # Stories that callers should pass at a time.
+_BATCH = 32  # Stories a device.
 
 
 def component_classes(recipe: Recipe) -> tuple[type[Selector], type[Writer]]:
@@ -41,26 +42,31 @@ class Draft:
 
 
 class Pipeline:
-    def __init__(self, model: ModelFolder) -> None:
+    def __init__(self, model: ModelFolder, devices: Devices | None = None) -> None:
         parallel.cache_compilations()
         self.model, recipe = model, model.recipe
+        self.devices = devices = devices or parallel.one_device()
+        self.batch_size = _BATCH * devices.count  # Stories that callers should pass at a time.
         self.lexicon = Lexicon.from_part(model.parts["lexicon"])
         selector, writer = component_classes(recipe)
-        self.selector = selector(recipe, self.lexicon, "float32", model.parts["selector"].words)
-        self.writer = writer(recipe, self.lexicon, recipe.decoding.dtype, model.parts["writer"].words)
-        self._selector_params = jax.device_put(model.parts["selector"].arrays)
+        dtype = recipe.decoding.dtype
+        if dtype == "auto":
+            dtype = "float32" if jax.default_backend() == "cpu" else "bfloat16"
+        self.selector = selector(recipe, self.lexicon, "float32", model.parts["selector"].words, devices)
+        self.writer = writer(recipe, self.lexicon, dtype, model.parts["writer"].words, devices)
+        self._selector_weights = self.selector.planning_weights(model.parts["selector"].arrays)
 
     @classmethod
-    def load(cls, folder: PathLike, **decoding: Any) -> Self:
+    def load(cls, folder: PathLike, devices: Devices | None = None, **decoding: Any) -> Self:
         """`decoding` overrides settings of the recipe's `DecodingConfig`."""
         model = ModelFolder.load(folder)
         model.recipe.decoding = dataclasses.replace(model.recipe.decoding, **decoding)
         check_settings(model.recipe.decoding, "decoding")
-        return cls(model)
+        return cls(model, devices)
 
     @functools.cached_property
     def _writer_weights(self) -> Tree:
-        return self.writer.decoding_weights(jax.device_put(self.model.parts["writer"].arrays))
+        return self.devices.share(self.writer.decoding_weights(self.model.parts["writer"].arrays))
 
     def with_candidates(self, batch: Batch) -> Batch:
         graphs = [self.lexicon.graph.candidates(tags, self.model.recipe.data) for tags in batch["tags"]]
@@ -68,23 +74,32 @@ class Pipeline:
         return batch | {"candidates": candidates, "ties": ties}
 
     def plans(self, batch: Batch, seed: int) -> list[Plan]:
-        return self.selector.plans(self._selector_params, batch, _story_seeds(batch, seed))
+        return self.selector.plans(self._selector_weights, batch, _story_seeds(batch, seed))
 
-    def run(self, batch: Batch, seed: int, samples: int = 1, readable: bool = True) -> list[Draft]:
-        """`batch` holds `features`, `tags` and `photo_mask`."""
-        batch = self.with_candidates(batch)
-        plans = self.plans(batch, seed)
-        concepts = [plan.concepts for plan in plans]
-        told = self.writer.write(self._writer_weights, batch, concepts, _story_seeds(batch, seed), samples, readable)
-        return [
-            Draft(
-                [self.lexicon.spell(row) for row in batch["tags"][story][: len(plan.concepts)]],
-                self.selector.candidate_words(batch, story),
-                plan,
-                told[story],
-            )
-            for story, plan in enumerate(plans)
-        ]
+    def run(
+        self, batches: Iterable[Batch], seed: int, samples: int = 1, readable: bool = True
+    ) -> Iterator[list[Draft]]:
+        """The drafts of each batch, which holds `features`, `tags` and `photo_mask`.
+
+        The host searches one batch's cliques while the devices write another's stories.
+        """
+
+        def planned(batch: Batch) -> tuple[Batch, list[Plan]]:
+            batch = self.with_candidates(batch)
+            return batch, self.plans(batch, seed)
+
+        for batch, plans in parallel.ahead(planned, batches):
+            concepts, seeds = [plan.concepts for plan in plans], _story_seeds(batch, seed)
+            told = self.writer.write(self._writer_weights, batch, concepts, seeds, samples, readable)
+            yield [
+                Draft(
+                    [self.lexicon.spell(row) for row in batch["tags"][story][: len(plan.concepts)]],
+                    self.selector.candidate_words(batch, story),
+                    plan,
+                    told[story],
+                )
+                for story, plan in enumerate(plans)
+            ]
 
 
 def _story_seeds(batch: Batch, seed: int) -> list[int]:

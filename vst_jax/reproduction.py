@@ -7,11 +7,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from vst_jax import hosts, parallel
 from vst_jax.config import Recipe
 from vst_jax.data.corpus import Sources
+from vst_jax.data.dataset import Prepared
 from vst_jax.data.prepare import prepare
 from vst_jax.evaluation import layouts, protocols
-from vst_jax.files import PathLike, read_json, write_json
+from vst_jax.files import PathLike, absolute, read_json, write_json
 from vst_jax.generation import generate_file
 from vst_jax.pipeline import Pipeline
 from vst_jax.training.train import train
@@ -23,29 +25,43 @@ SYSTEMS = "ks inet mcsm_rnn ssm_rnn i2c_rnn c_attn_rnn rand_rnn frequency_rnn mc
 def reproduce(
     recipes: Mapping[str, Recipe], sources: Sources, workdir: PathLike, split: str = "test"
 ) -> dict[str, dict[str, Any]]:
-    """The scores of each system, and under "gold" the diversity of people's stories for the same albums."""
-    root = Path(workdir).resolve()
-    data = root / "data"
-    prepared = prepare(next(iter(recipes.values())).data, sources, data)  # Quick when repeated: embeddings are cached.
+    """The scores of each system, and under "gold" the diversity of people's stories for the same albums.
+
+    Every host of a cluster calls it, with a workdir that they all see.
+    """
+    root, first = absolute(workdir), next(iter(recipes.values()))
+    prepared = prepare(
+        first.data, sources, root / "data", first.parallel
+    )  # Quick when repeated: embeddings are cached.
     references = layouts.read(sources.vist, split)
     trained: dict[str, Path] = {}
     scores: dict[str, dict[str, Any]] = {}
     for name, recipe in recipes.items():
         logging.getLogger(__name__).info("%s (%d of %d)", name, len(scores) + 1, len(recipes))
-        recipe = _reusing(recipe, root / name / "model", trained)
-        predictions, stored = root / name / f"{split}.jsonl", root / name / f"{split}.scores.json"
-        inputs = json.loads(json.dumps([dataclasses.asdict(recipe), prepared.fingerprint, prepared.report]))
-        result = read_json(stored) if stored.exists() else {}
-        stale = result.get("inputs") != inputs
-        if stale:
-            generate_file(Pipeline.load(train(recipe, data, root / name)), prepared, split, predictions)
-        if stale or result["meteor"] is None:  # Java may have come since.
-            write_json(stored, {"inputs": inputs} | protocols.evaluate(layouts.read(predictions), references))
-        scores[name] = read_json(stored)
+        scores[name] = _system(
+            _reusing(recipe, root / name / "model", trained), prepared, references, root / name, split
+        )
 
-    albums = {story.album_id for story in layouts.read(predictions)}
+    albums = {example["album_id"] for example in prepared.split(split)}
     people = [story for story in references if story.album_id in albums]
     return scores | {"gold": protocols.evaluate(people, people, with_meteor=False)}
+
+
+def _system(recipe: Recipe, prepared: Prepared, references: list[Any], workdir: Path, split: str) -> dict[str, Any]:
+    predictions, stored = workdir / f"{split}.jsonl", workdir / f"{split}.scores.json"
+    inputs = json.loads(json.dumps([dataclasses.asdict(recipe), prepared.fingerprint, prepared.report]))
+    result: dict[str, Any] = hosts.from_leader(lambda: read_json(stored) if stored.exists() else {})
+    stale = result.get("inputs") != inputs
+    if stale:
+        model = Pipeline.load(train(recipe, prepared.folder.parent, workdir), parallel.own_devices(recipe.parallel))
+        generate_file(model, prepared, split, predictions)
+
+    def score() -> dict[str, Any]:
+        if stale or result["meteor"] is None:  # Java may have come since.
+            write_json(stored, {"inputs": inputs} | protocols.evaluate(layouts.read(predictions), references))
+        return read_json(stored)
+
+    return hosts.from_leader(score)
 
 
 def _reusing(recipe: Recipe, model: Path, trained: dict[str, Path]) -> Recipe:

@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from vst_jax import pipeline
 from vst_jax.concepts import tagger
 from vst_jax.concepts.plan import Maps
 from vst_jax.config import WINDOW
@@ -79,13 +78,12 @@ class Storyteller:
         if persona is not None:
             raise UserError(f"persona {persona!r}: this model was trained without personas")
         listed = [list_album(album) for album in albums]
-        for start in range(0, len(listed), pipeline.BATCH):
-            group = listed[start : start + pipeline.BATCH]
-            windows = [self._windows(photos) for photos in group]
-            drafts = iter(self._pipeline.run(batches.collate(list(itertools.chain(*windows))), seed, samples))
-            for photos, own in zip(group, windows, strict=True):
-                parts = list(itertools.islice(drafts, len(own)))
-                yield [_join(photos, parts, sample) for sample in range(samples)]
+        windows = (window for photos in listed for window in self._windows(photos))
+        groups = iter(lambda: list(itertools.islice(windows, self._pipeline.batch_size)), [])
+        drafts = itertools.chain.from_iterable(self._pipeline.run(map(batches.collate, groups), seed, samples))
+        for photos in listed:
+            parts = list(itertools.islice(drafts, -(-len(photos) // WINDOW)))
+            yield [_join(photos, parts, sample) for sample in range(samples)]
 
     def _windows(self, photos: list[Photo]) -> list[batches.Example]:
         """The album in even windows of at most five photos, each padded to five."""

@@ -1,8 +1,8 @@
 """absl flags, in a set of their own for each verb, and the groups that several verbs share."""
 
+import contextlib
 import dataclasses
 import sys
-from pathlib import Path
 from typing import Any
 
 from absl import flags
@@ -24,6 +24,13 @@ _SOURCES = {
     "centre_photos": "Any photos outside val and test, whose mean is taken as the mean photo.",
     "features": "A folder of ID.npy features, at any depth, to use in place of the backbone.",
     "tags": "A JSON file {photo: [tags]} to use in place of the tagger.",
+}
+_CLUSTER = {
+    "coordinator": (None, "HOST:PORT of process 0, to run as one of several processes.", str),
+    "processes": (None, "How many processes there are.", int),
+    "process_id": (None, "This one's number, from 0.", int),
+    "detect_cluster": (False, "Let JAX find those three, as on a TPU pod.", bool),
+    "peer_timeout": (100, "Seconds of silence after which another process counts as lost.", int),
 }
 
 
@@ -56,6 +63,10 @@ class Flags:
         for name, text in _SOURCES.items():
             self.add(name, None, text)
 
+    def add_cluster(self) -> None:
+        for name, definition in _CLUSTER.items():
+            self.add(name, *definition)
+
     def add_decoding(self) -> None:
         for spec in dataclasses.fields(DecodingConfig):
             self.add(f"decoding.{spec.name}", None, "In place of the model's own setting.", type(spec.default))
@@ -87,16 +98,17 @@ class Flags:
     def recipe(self) -> Recipe:
         recipe = self["config"]
         recipe.check()
-        # A relative folder, once stored, would be taken for a hub name from any other working directory.
-        for config, name in ((recipe.data, "backbone"), (recipe.data, "siglip"), (recipe.writer, "base")):
-            if (value := getattr(config, name)) and Path(value).is_dir():
-                setattr(config, name, str(Path(value).resolve()))
         return recipe
 
     def sources(self) -> dict[str, str]:
         if not self["vist"]:
             raise UserError("--vist is required")
         return {name: self[name] for name in _SOURCES}
+
+    def cluster(self, trains: bool = False) -> contextlib.AbstractContextManager[None]:
+        from vst_jax import hosts
+
+        return hosts.joined(hosts.Cluster(**{name: self[name] for name in _CLUSTER}), trains)
 
     def decoding(self) -> dict[str, Any]:
         given = {spec.name: self[f"decoding.{spec.name}"] for spec in dataclasses.fields(DecodingConfig)}

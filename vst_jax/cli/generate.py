@@ -2,10 +2,8 @@
 
 Tells a story for each story of a prepared split."""
 
-from pathlib import Path
-
 from vst_jax.cli.flags import Flags
-from vst_jax.config import LAYOUTS, SPLITS
+from vst_jax.config import LAYOUTS, PARALLEL, SPLITS
 from vst_jax.errors import UserError
 
 
@@ -17,16 +15,24 @@ def main(argv: list[str]) -> None:
     flags.require("out", "The file to write.")
     flags.choice("layout", LAYOUTS, "Our JSON Lines, {album_id: [story]}, or the 2018 Challenge's.")
     flags.add("seed", 0, "The same seed gives the same stories.")
+    flags.choice("config.parallel", PARALLEL, "How to use this host's devices.")
     flags.add_decoding()
+    flags.add_cluster()
     flags.parse()
 
-    from vst_jax.data.dataset import Prepared
-    from vst_jax.generation import generate_file
-    from vst_jax.model_folder import STARTER
-    from vst_jax.pipeline import Pipeline
+    with flags.cluster():
+        from vst_jax import hosts, parallel
+        from vst_jax.data.dataset import Prepared
+        from vst_jax.files import absolute, as_path
+        from vst_jax.generation import generate_file
+        from vst_jax.model_folder import STARTER
+        from vst_jax.pipeline import Pipeline
 
-    model, prepared, out = Path(flags["model"] or STARTER), Prepared.open(flags["data"]), Path(flags["out"]).resolve()
-    if out.is_dir() or (out.exists() and any(out.is_relative_to(own.resolve()) for own in (model, prepared.folder))):
-        raise UserError(f"--out {flags['out']}: is a folder, or a file of the model or the data")
-    pipeline = Pipeline.load(model, **flags.decoding())
-    generate_file(pipeline, prepared, flags["split"], out, flags["layout"], flags["seed"])
+        prepared = hosts.together(lambda: Prepared.open(flags["data"]))
+        model, out = as_path(flags["model"] or STARTER), absolute(flags["out"])
+        inputs = map(absolute, (model, prepared.folder))
+        if out.is_dir() or (out.exists() and any(str(out).startswith(f"{folder}/") for folder in inputs)):
+            raise UserError(f"--out {flags['out']}: is a folder, or a file of the model or the data")
+        devices = parallel.own_devices(flags["config.parallel"])
+        pipeline = hosts.together(lambda: Pipeline.load(model, devices, **flags.decoding()))
+        generate_file(pipeline, prepared, flags["split"], out, flags["layout"], flags["seed"])

@@ -4,14 +4,16 @@ import importlib
 import logging
 import os
 import platform
+import signal
 import sys
 
 from absl import flags
 
-from vst_jax.errors import UserError
+from vst_jax.errors import Stopped, UserError, describe
 
 VERBS = {
     "tell": "tell a story for your photos",
+    "download": "fetch VIST's text, ConceptNet and Image-Chat",
     "prepare": "turn VIST's files into training data",
     "train": "train every stage of a recipe",
     "generate": "tell the stories of a prepared split",
@@ -38,12 +40,9 @@ def run(argv: list[str]) -> int:
         if argv[0] not in VERBS:
             raise UserError(f"unknown verb {argv[0]!r}; choose from {', '.join(VERBS)}")
         importlib.import_module(f"vst_jax.cli.{argv[0]}").main(argv[1:])
-    except (UserError, flags.Error) as error:
-        print("vst:", *str(error).split(), file=sys.stderr)
-        return 2
-    except OSError as error:
-        print("vst:", f"{error.filename}: {error.strerror}" if error.filename else error, file=sys.stderr)
-        return 1
+    except (UserError, flags.Error, OSError, Stopped) as error:
+        print("vst:", describe(error), file=sys.stderr)
+        return 128 + signal.SIGTERM if isinstance(error, Stopped) else 1 if isinstance(error, OSError) else 2
     except KeyboardInterrupt:
         print("vst: interrupted", file=sys.stderr)
         return 130

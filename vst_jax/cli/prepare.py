@@ -8,21 +8,25 @@ from vst_jax.cli.flags import Flags
 def main(argv: list[str]) -> None:
     flags = Flags(argv, __doc__)
     flags.add_recipe()
-    flags.require("data", "The folder to write to.")
+    flags.require("data", "The folder, or gs:// path, to write to.")
     flags.add_sources()
+    flags.add_cluster()
     flags.parse()
     recipe = flags.recipe()
     sources = None if recipe.generated_corpus else flags.sources()
 
-    from vst_jax.data import corpus, dataset, prepare
-    from vst_jax.training import smoke
+    with flags.cluster():
+        from vst_jax import hosts
+        from vst_jax.data import corpus, dataset, prepare
+        from vst_jax.training import smoke
 
-    if sources:
-        prepare.prepare(recipe.data, corpus.Sources(**sources), flags["data"])
-    else:
-        smoke.prepare(recipe, flags["data"])
-    for split, counts in dataset.Prepared.open(flags["data"]).report.items():
-        print(
-            f"{split}: {counts['stories']} stories, {counts['stories_left_out']} left out; photos: "
-            f"{counts['photo_files']} files, {counts['photo_captions']} captions, {counts['photos_missing']} missing"
-        )
+        if sources:
+            prepare.prepare(recipe.data, corpus.Sources(**sources), flags["data"], recipe.parallel)
+        else:
+            smoke.prepare(recipe, flags["data"])
+        for split, counts in dataset.Prepared.open(flags["data"]).report.items() if hosts.leads() else ():
+            print(
+                f"{split}: {counts['stories']} stories, {counts['stories_left_out']} left out; photos: "
+                f"{counts['photo_files']} files, {counts['photo_captions']} captions, "
+                f"{counts['photos_missing']} missing"
+            )

@@ -13,12 +13,17 @@ def main(argv: list[str]) -> None:
     flags.choice("size", ("slice", "paper"), "Recipes for two CPU cores, or the paper's own.")
     flags.choice("split", ("test", "val"), "The split to score.")
     flags.add_sources()
+    flags.add_cluster()
     flags.parse()
     sources = flags.sources()
 
-    from vst_jax.data.corpus import Sources
-    from vst_jax.evaluation import tables
-    from vst_jax.reproduction import SYSTEMS, reproduce
+    with flags.cluster(trains=True):
+        from vst_jax import hosts
+        from vst_jax.data.corpus import Sources
+        from vst_jax.evaluation import tables
+        from vst_jax.reproduction import SYSTEMS, reproduce
 
-    systems = {name: recipes.load(f"{name}:{flags['size']}") for name in SYSTEMS}
-    print(tables.markdown(reproduce(systems, Sources(**sources), flags["workdir"], flags["split"])))
+        systems = {name: recipes.load(f"{name}:{flags['size']}") for name in SYSTEMS}
+        scores = reproduce(systems, Sources(**sources), flags["workdir"], flags["split"])
+        if hosts.leads():
+            print(tables.markdown(scores))

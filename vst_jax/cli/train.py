@@ -9,10 +9,16 @@ def main(argv: list[str]) -> None:
     flags = Flags(argv, __doc__)
     flags.add_recipe()
     flags.add("data", None, "The folder that `vst prepare` wrote. The smoke recipe needs none.")
-    flags.require("workdir", "Where checkpoints, metrics.jsonl and model/ go.")
+    flags.require("workdir", "Where checkpoints, metrics.jsonl and model/ go: a folder or a gs:// path.")
+    flags.add("profile", False, "Trace five steps of each stage, for TensorBoard's profiler or Perfetto.")
+    flags.add_cluster()
     flags.parse()
     recipe = flags.recipe()
 
-    from vst_jax.training.train import train
+    with flags.cluster(trains=True):
+        from vst_jax import hosts
+        from vst_jax.training.train import train
 
-    print(train(recipe, flags["data"], flags["workdir"]))
+        model = train(recipe, flags["data"], flags["workdir"], flags["profile"])
+        if hosts.leads():
+            print(model)

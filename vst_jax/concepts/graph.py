@@ -2,10 +2,10 @@
 
 import dataclasses
 import zlib
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int, UInt8
 
 from vst_jax.config import DataConfig
 
@@ -22,17 +22,21 @@ class ConceptGraph:
     links: Int[np.ndarray, "edges 2"]  # The undirected edges that the GAT attends along.
 
     @classmethod
-    def from_dense(cls, strengths: Float[np.ndarray, "words words"], linked: Bool[np.ndarray, "words words"]) -> Self:
-        seeds, neighbours = np.nonzero(strengths)
-        word_type = np.min_scalar_type(len(strengths))
-        starts = np.searchsorted(seeds, np.arange(len(strengths) + 1)).astype(np.int32)
-        links = np.argwhere(np.triu(linked | linked.T, 1)).astype(word_type)
-        return cls(starts, neighbours.astype(word_type), strengths[seeds, neighbours].astype(np.float32), links)
+    def from_matrices(cls, strengths: Any, linked: Any) -> Self:
+        """From two sparse matrices, words × words."""
+        strengths = strengths.tocsr().sorted_indices()
+        strengths.eliminate_zeros()
+        word_type = np.min_scalar_type(strengths.shape[0])
+        links = np.unique(np.sort(np.stack(linked.nonzero(), axis=1)), axis=0).astype(word_type)
+        entries = strengths.indices.astype(word_type), strengths.data.astype(np.float32)
+        return cls(strengths.indptr.astype(np.int32), *entries, links[links[:, 0] != links[:, 1]])
 
-    def adjacency(self) -> Bool[np.ndarray, "words words"]:
-        """A word is linked to itself, which joins its nodes under adjacent photos."""
-        linked = np.eye(len(self.starts) - 1, dtype=bool)
-        linked[self.links[:, 0], self.links[:, 1]] = linked[self.links[:, 1], self.links[:, 0]] = True
+    def adjacency(self) -> UInt8[np.ndarray, "words words/8"]:
+        """A bit for each pair, lowest first. A word is linked to itself, to join its nodes under adjacent photos."""
+        size = len(self.starts) - 1
+        first, second = np.concatenate([self.links, self.links[:, ::-1], np.arange(size).repeat(2).reshape(-1, 2)]).T
+        linked = np.zeros((size, -(-size // 8)), np.uint8)
+        np.bitwise_or.at(linked, (first, second >> 3), (1 << (second & 7)).astype(np.uint8))
         return linked
 
     def candidates(

@@ -16,6 +16,13 @@ def centred(vectors: Float[np.ndarray, "*batch width"], centre: Float[np.ndarray
     return unit(unit(vectors) - centre)
 
 
+def best_of(scores: Float[np.ndarray, "rows choices"], count: int) -> Int[np.ndarray, "rows count"]:
+    """The places of each row's highest scores, highest first, without sorting the rest."""
+    count = min(count, scores.shape[1])
+    places = np.sort(np.argpartition(-scores, count - 1)[:, :count])
+    return np.take_along_axis(places, np.argsort(-np.take_along_axis(scores, places, axis=1), kind="stable"), axis=1)
+
+
 def tag(
     features: Float[np.ndarray, "photos width"],
     embeddings: Float[np.ndarray, "words width"],
@@ -30,5 +37,5 @@ def tag(
     taggable = np.flatnonzero(counts)
     cosines = features @ embeddings[taggable].T
     scores = cosines / np.maximum(cosines.std(axis=1, keepdims=True), 1e-6) + prior * np.log(counts[taggable])
-    best = taggable[np.argsort(-scores, axis=1, kind="stable")[:, :top]]
+    best = taggable[best_of(scores, top)]
     return np.pad(best, ((0, 0), (0, top - best.shape[1])), constant_values=-1).astype(np.int32)

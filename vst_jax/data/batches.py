@@ -1,11 +1,10 @@
-"""Batches of examples. A training batch depends on the seed and the step alone, so a run resumes exactly."""
+"""Batches of examples, and their order. It depends on the seed and the epoch alone, so a run resumes exactly."""
 
-import contextlib
-import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from jaxtyping import Int
 
 from vst_jax.parallel import Batch
 
@@ -26,33 +25,14 @@ def in_order(examples: Sequence[Example], size: int) -> Iterator[Batch]:
         yield collate([examples[index] for index in range(start, min(start + size, len(examples)))])
 
 
-def epoch_order(costs: np.ndarray, size: int, seed: int, epoch: int) -> np.ndarray:
-    """The examples of each batch of an epoch. Batches are of like cost, and the last is filled from the first."""
+def in_rows(order: np.ndarray, size: int) -> Int[np.ndarray, "batches size"]:
+    """Cuts a list of examples into batches, and fills the last with -1."""
+    return np.pad(order, (0, -len(order) % size), constant_values=-1).reshape(-1, size)
+
+
+def epoch_order(costs: np.ndarray, size: int, seed: int, epoch: int) -> Int[np.ndarray, "batches size"]:
+    """Every example once, in batches of like cost."""
     random = np.random.default_rng((seed, epoch))
-    order = np.resize(random.permutation(len(costs)), -(-len(costs) // size) * size)
+    order = random.permutation(len(costs))
     pools = np.arange(len(order)) // (size * _POOL)
-    return random.permutation(order[np.lexsort((costs[order], pools))].reshape(-1, size))
-
-
-@contextlib.contextmanager
-def shuffled(
-    examples: Sequence[Example],
-    costs: np.ndarray,
-    size: int,
-    seed: int,
-    steps: range,
-    finish: Callable[[int, Batch], Batch],
-) -> Iterator[Iterator[Batch]]:
-    """The batches of the given steps, made by `finish(step, batch)` in the background."""
-    import grain  # Only training needs it, and `vst tell` should start fast.
-
-    order = functools.lru_cache(2)(functools.partial(epoch_order, costs, size, seed))
-
-    def make(step: int) -> Batch:
-        epoch, place = divmod(step, -(-len(examples) // size))
-        return finish(step, collate([examples[index] for index in order(epoch)[place]]))
-
-    stream = grain.MapDataset.source(steps).map(make)
-    options = grain.ReadOptions(num_threads=1, prefetch_buffer_size=4)
-    with contextlib.closing(iter(stream.to_iter_dataset(options))) as batches:
-        yield batches
+    return random.permutation(in_rows(order[np.lexsort((costs[order], pools))], size))

@@ -4,16 +4,21 @@ import contextlib
 import hashlib
 import sqlite3
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
+import jax
 import numpy as np
 from tqdm import tqdm
 
+from vst_jax import hosts, parallel
 from vst_jax.files import cache_dir
 
 Item = TypeVar("Item")
-_CHUNK = 240  # Items between commits.
+Loaded = TypeVar("Loaded")
+_CHUNK = 240  # Items a device between commits.
+_SELECT = "SELECT vector FROM vectors WHERE key = ?"
 
 
 def file_identity(path: Path) -> str:
@@ -27,25 +32,46 @@ def cached_embeddings(
     dtype: str,
     kind: str,
     items: Mapping[str, Item],
-    embed: Callable[[Sequence[Item]], Sequence[np.ndarray | None] | np.ndarray],
+    identify: Callable[[Item], str],
+    load: Callable[[Item], Loaded | None],
+    embed: Callable[[Sequence[Loaded]], np.ndarray],
 ) -> dict[str, np.ndarray]:
-    """The embedding of each item, by its key. Items that `embed` answers with None are left out."""
+    """The embedding of each item, by its name. Items that `load` answers with None are left out.
+
+    Every host gives the same names, embeds its share, and gets all. It loads the next items while the device works.
+    """
+    if not items:
+        return {}
     identity = [kind, dtype, *map(file_identity, sorted(model.glob("*.safetensors")))]
-    path = cache_dir() / "embeddings" / f"{hashlib.sha256(str(identity).encode()).hexdigest()[:24]}.sqlite"
+    digest = hashlib.sha256(str(identity).encode()).hexdigest()[:24]
+    # A file for each host, since hosts may share a home folder, and SQLite does not lock over a network.
+    path = cache_dir() / "embeddings" / f"{digest}{'' if hosts.leads() else f'.{jax.process_index()}'}.sqlite"
     path.parent.mkdir(parents=True, exist_ok=True)
-    with contextlib.closing(sqlite3.connect(path, timeout=60)) as database:
+    names, size = list(items), _CHUNK * jax.device_count()
+    found: dict[str, np.ndarray] = {}
+    with (
+        contextlib.closing(sqlite3.connect(path, timeout=60)) as database,
+        ThreadPoolExecutor() as pool,
+        tqdm(desc=f"embedding {kind}", total=len(items)) as progress,
+    ):
         database.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB)")
-        rows = ((key, database.execute("SELECT vector FROM vectors WHERE key = ?", (key,)).fetchone()) for key in items)
-        found = {key: np.frombuffer(row[0], np.float32) for key, row in rows if row}
-        missing = [key for key in items if key not in found]
-        with tqdm(desc=f"embedding {kind}", total=len(items), initial=len(found), disable=not items) as progress:
-            for start in range(0, len(missing), _CHUNK):
-                keys = missing[start : start + _CHUNK]
-                vectors = embed([items[key] for key in keys])
-                fresh = {key: vector for key, vector in zip(keys, vectors, strict=True) if vector is not None}
-                with database:
-                    blobs = [(key, vector.tobytes()) for key, vector in fresh.items()]
-                    database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", blobs)
-                found |= fresh
-                progress.update(len(keys))
-    return found
+
+        def look_up(start: int) -> tuple[dict[str, str], dict[str, np.ndarray]]:
+            keys = {name: identify(items[name]) for name in hosts.own_share(names[start : start + size])}
+            rows = {name: database.execute(_SELECT, (key,)).fetchone() for name, key in keys.items()}
+            return keys, {name: np.frombuffer(row[0], np.float32) for name, row in rows.items() if row}
+
+        def load_rest(chunk: tuple[dict[str, str], dict[str, np.ndarray]]) -> tuple[Any, ...]:
+            missing = [name for name in chunk[0] if name not in chunk[1]]
+            loaded = zip(missing, pool.map(load, map(items.get, missing)), strict=True)
+            return *chunk, {name: value for name, value in loaded if value is not None}
+
+        for keys, vectors, loaded in parallel.ahead(load_rest, map(look_up, range(0, len(names), size)), 1):
+            vectors |= zip(loaded, embed(list(loaded.values())) if loaded else (), strict=True)
+            with database:
+                blobs = [(keys[name], vectors[name].tobytes()) for name in loaded]
+                database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", blobs)
+            for share in hosts.gather(vectors):
+                found |= share
+            progress.update(min(size, len(names) - progress.n))
+    return {name: found[name] for name in names if name in found}

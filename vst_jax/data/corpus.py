@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from vst_jax import hosts
 from vst_jax.concepts.words import concepts_in
 from vst_jax.config import SPLITS, WINDOW, DataConfig
 from vst_jax.data import features, photos, vist
@@ -15,6 +16,7 @@ from vst_jax.data.features import Vectors
 from vst_jax.errors import UserError
 from vst_jax.files import PathLike, read_json
 from vst_jax.model_folder import STARTER, ModelFolder
+from vst_jax.parallel import Devices
 
 _MIN_CENTRE = 20  # Photos below which their mean is too much about those photos.
 
@@ -41,8 +43,8 @@ class Space:
 
 
 class Corpus:
-    def __init__(self, sources: Sources, config: DataConfig) -> None:
-        self.sources, self.config = sources, config
+    def __init__(self, sources: Sources, config: DataConfig, devices: Devices) -> None:
+        self.sources, self.config, self._devices = sources, config, devices
         present = [split for split in SPLITS if split == "train" or vist.stories_file(sources.vist, split).exists()]
         self.stories = {split: vist.read_stories(sources.vist, split) for split in present}
         self.captions = {split: vist.read_captions(sources.vist, split) for split in present}
@@ -51,7 +53,7 @@ class Corpus:
             for split, stories in self.stories.items()
         }
         self.given_tags = _read_tags(sources.tags) if sources.tags else None
-        self.text_embedder = TextEmbedder(config.siglip, config.dtype)
+        self.text_embedder = TextEmbedder(config.siglip, config.dtype, devices)
 
     @functools.cached_property
     def siglip(self) -> Space:
@@ -116,8 +118,10 @@ class Corpus:
         return [vectors[photo] for photo in self.photo_ids["train"] if photo in vectors]
 
     def _embedded(self, model: str) -> Space:
-        embedder = PhotoEmbedder(model, self.config.dtype)
+        embedder = PhotoEmbedder(model, self.config.dtype, self._devices)
         files = self._used(photos.find_files(self.sources.photos or self.sources.vist))
+        if len(counts := set(hosts.gather(len(files)))) > 1:
+            raise UserError(f"every host must see the same photos; they find from {min(counts)} to {max(counts)}")
         vectors = features.embed_files(embedder, files)
         centre = self._centre(model, embedder, self._training(vectors))
         return Space(features.centre_all(vectors, centre), centre)

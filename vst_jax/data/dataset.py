@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
+from tensorflow_datasets.proto import tf_example_pb2
 from tqdm import tqdm
 
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.config import WINDOW, DataConfig, from_dict
 from vst_jax.data.batches import Example
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike, write_json
+from vst_jax.files import PathLike, as_path, on_disk, write_json
 from vst_jax.model_folder import Part, read_manifest
 
 FORMAT_VERSION = 1
@@ -78,22 +79,28 @@ def write(
     write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION} | manifest)
 
 
-class _Decoded(Sequence[Example]):
-    """TFDS hands text back as bytes."""
+class _Split(Sequence[Example]):
+    """Reads TFDS's records itself: TFDS takes several times as long, and hands text back as bytes."""
 
-    def __init__(self, source: Any) -> None:
-        self._source = source
+    def __init__(self, folder: Path, split: str) -> None:
+        builder = tfds.builder_from_directory(folder)
+        self._records = builder.as_data_source(split, deserialize_method=tfds.decode.DeserializeMethod.RAW_BYTES)
+        self._layout = {name: (np.dtype(spec.np_dtype), spec.shape) for name, spec in builder.info.features.items()}
+        self._count = len(self._records)
 
     def __len__(self) -> int:
-        return len(self._source)
+        return self._count
 
     def __getitem__(self, index: Any) -> Any:
-        def decoded(value: Any) -> Any:
-            if isinstance(value, bytes):
-                return value.decode()
-            return [text.decode() for text in value] if value.dtype.kind in "OS" else value
-
-        return {name: decoded(value) for name, value in self._source[range(len(self))[index]].items()}
+        stored = tf_example_pb2.Example.FromString(self._records[range(self._count)[index]]).features.feature
+        example: Example = {}
+        for name, (dtype, shape) in self._layout.items():
+            values = stored[name].bytes_list.value
+            if dtype.kind in "OSU":
+                example[name] = [text.decode() for text in values] if shape else values[0].decode()
+            else:
+                example[name] = np.frombuffer(values[0], dtype).reshape(shape)
+        return example
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,11 +117,11 @@ class Prepared:
 
     @classmethod
     def open(cls, data: PathLike) -> "Prepared":
-        folder = Path(data, FOLDER)
+        folder = as_path(data, FOLDER)
         manifest = read_manifest(folder / MANIFEST, FORMAT_VERSION, "prepared data; run `vst prepare` first")
         del manifest["format_version"]
         manifest["config"] = from_dict(DataConfig, manifest["config"])
-        return cls(folder, lexicon=Lexicon.from_part(Part.load(folder / "lexicon.safetensors")), **manifest)
+        return cls(folder, lexicon=Lexicon.from_part(Part.load(on_disk(folder) / "lexicon.safetensors")), **manifest)
 
     def has(self, split: str) -> bool:
         return self.report.get(split, {}).get("stories", 0) > 0
@@ -122,5 +129,4 @@ class Prepared:
     def split(self, split: str) -> Sequence[Example]:
         if not self.has(split):
             raise UserError(f"{self.folder.parent}: has no {split} stories")
-        builder = tfds.builder_from_directory(self.folder / Stories.name / str(Stories.VERSION))
-        return _Decoded(builder.as_data_source(split))
+        return _Split(on_disk(self.folder) / Stories.name / str(Stories.VERSION), split)

@@ -12,31 +12,31 @@ from vst_jax import parallel
 from vst_jax.data.photos import Photo, Preprocessor
 from vst_jax.files import read_json
 from vst_jax.models import pretrained
-from vst_jax.parallel import Tree
+from vst_jax.parallel import Devices, Tree
 
 _ON_CPU, _ON_ACCELERATOR = (1, 5), (8, 64)  # Batch sizes: on a CPU, larger ones fall out of its cache.
 
 
 class _Embedder:
-    def __init__(self, model: pretrained.Pretrained) -> None:
-        self.model = model
-        self._apply = jax.jit(self._forward)
+    def __init__(self, model: pretrained.Pretrained, devices: Devices | None) -> None:
+        self.model, self._devices = model, devices or parallel.one_device()
+        self._apply = self._devices.compile_rows(self._forward)
 
     @functools.cached_property
     def _params(self) -> Tree:
-        return pretrained.cast_matrices(self.model.params(), self.model.module.dtype)
+        return self._devices.share(pretrained.cast_matrices(self.model.params(), self.model.module.dtype))
 
     def _forward(self, params: Tree, inputs: Array) -> Array:
         return self.model.module.apply({"params": params}, inputs)
 
     def _embed(self, inputs: np.ndarray, scale: int = 1) -> np.ndarray:
         sizes = [scale * size for size in (_ON_CPU if jax.default_backend() == "cpu" else _ON_ACCELERATOR)]
-        return parallel.map_rows(functools.partial(self._apply, self._params), inputs, sizes)
+        return self._devices.map_rows(self._apply, self._params, inputs, sizes)
 
 
 class PhotoEmbedder(_Embedder):
-    def __init__(self, name: str, dtype: str) -> None:
-        super().__init__(pretrained.backbone(name, dtype))
+    def __init__(self, name: str, dtype: str, devices: Devices | None = None) -> None:
+        super().__init__(pretrained.backbone(name, dtype), devices)
         self.preprocessor = Preprocessor.load(self.model.folder)
 
     def _forward(self, params: Tree, inputs: Array) -> Array:
@@ -52,8 +52,8 @@ class PhotoEmbedder(_Embedder):
 
 
 class TextEmbedder(_Embedder):
-    def __init__(self, name: str, dtype: str) -> None:
-        super().__init__(pretrained.text_tower(name, dtype))
+    def __init__(self, name: str, dtype: str, devices: Devices | None = None) -> None:
+        super().__init__(pretrained.text_tower(name, dtype), devices)
         self._tokenizer = self.model.tokenizer()
         length = self.model.module.shape.max_position_embeddings
         pad = read_json(self.model.folder / "tokenizer_config.json")["pad_token"]

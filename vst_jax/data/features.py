@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +15,8 @@ Vectors = dict[str, np.ndarray]
 
 
 def embed_texts(embedder: TextEmbedder, texts: Iterable[str]) -> Vectors:
-    model = embedder.model
-    return cached_embeddings(model.folder, model.module.dtype, "texts", {text: text for text in texts}, embedder)
+    model, items = embedder.model, {text: text for text in texts}
+    return cached_embeddings(model.folder, model.module.dtype, "texts", items, str, str, embedder)
 
 
 def embed_captions(embedder: TextEmbedder, captions: Mapping[str, Sequence[str]]) -> Vectors:
@@ -36,17 +35,8 @@ def embed_files(embedder: PhotoEmbedder, files: Mapping[str, Path]) -> Vectors:
             logging.getLogger(__name__).warning("%s", error)
             return None
 
-    def embed(paths: Sequence[Path]) -> list[np.ndarray | None]:
-        with ThreadPoolExecutor() as pool:
-            decoded = list(pool.map(pixels, paths))
-        readable = [photo for photo in decoded if photo is not None]
-        vectors = iter(embedder.embed_pixels(readable) if readable else ())
-        return [None if photo is None else next(vectors) for photo in decoded]
-
-    keys = {photo: file_identity(path) for photo, path in files.items()}
-    items = {key: files[photo] for photo, key in keys.items()}
-    vectors = cached_embeddings(embedder.model.folder, embedder.model.module.dtype, "photos", items, embed)
-    return {photo: vectors[key] for photo, key in keys.items() if key in vectors}
+    folder, dtype = embedder.model.folder, embedder.model.module.dtype
+    return cached_embeddings(folder, dtype, "photos", files, file_identity, pixels, embedder.embed_pixels)
 
 
 def read_arrays(files: Mapping[str, Path]) -> Vectors:
@@ -71,4 +61,7 @@ def mean_direction(vectors: Collection[np.ndarray]) -> np.ndarray:
 
 
 def centre_all(vectors: Vectors, centre: np.ndarray) -> Vectors:
-    return {photo: centred(vector, centre) for photo, vector in vectors.items()}
+    """Changes `vectors` itself, since a copy would double the largest thing in memory."""
+    for photo, vector in vectors.items():
+        vectors[photo] = centred(vector, centre)
+    return vectors

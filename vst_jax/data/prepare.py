@@ -1,37 +1,45 @@
 """`vst prepare`: from VIST's files to a dataset that is ready for training."""
 
 import collections
+import contextlib
 import dataclasses
 import hashlib
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
+from vst_jax import buckets, hosts, parallel
 from vst_jax.concepts import tagger, treebank
 from vst_jax.concepts.graph_learning import Observation, learn_graph
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.concepts.words import concepts_in, count_concepts
-from vst_jax.config import DataConfig, differences
+from vst_jax.config import DataConfig, anchored, differences
 from vst_jax.data import conceptnet, dataset, features
 from vst_jax.data.batches import Example
 from vst_jax.data.corpus import Corpus, Sources
 from vst_jax.data.dataset import Prepared
 from vst_jax.data.vist import VistStory
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike, replacing
+from vst_jax.files import PathLike, as_path, replacing
 
 _FOLDS = 5
 _TAG_BATCH = 1024
 
 
-def prepare(config: DataConfig, sources: Sources, data: PathLike) -> Prepared:
-    """Writes `data/prepared`. The vocabulary and all statistics come from the training split alone."""
-    _check_request(config, sources, data)
-    with replacing(Path(data, dataset.FOLDER)) as draft:
-        corpus = Corpus(sources, config)
+def prepare(config: DataConfig, sources: Sources, data: PathLike, mode: str = "jit") -> Prepared:
+    """Writes `data/prepared`. The vocabulary and all statistics come from the training split alone.
+
+    Every host of a cluster calls it, and embeds its share of the photos and captions, under jit or pmap by `mode`.
+    """
+    config = anchored(config)
+    hosts.together(lambda: _check_sources(config, sources))
+    with contextlib.ExitStack() as stack:
+        draft: Any = hosts.on_leader(lambda: stack.enter_context(_replacing(config, data)))
+        corpus = hosts.together(lambda: Corpus(sources, config, parallel.own_devices(mode)))
         splits, report = {}, {}
         for split in corpus.stories:
             splits[split], report[split] = corpus.usable(split)
@@ -48,19 +56,27 @@ def prepare(config: DataConfig, sources: Sources, data: PathLike) -> Prepared:
             "trained_albums": sorted({story.album_id for story in corpus.stories["train"]}),
             "report": report,
         }
-        dataset.write(draft, splits, examples, examples.lexicon, manifest)
-    return Prepared.open(data)
+        hosts.on_leader(lambda: dataset.write(draft, splits, examples, examples.lexicon, manifest))
+        hosts.together(stack.close)
+    return hosts.together(lambda: Prepared.open(data))
 
 
-def _check_request(config: DataConfig, sources: Sources, data: PathLike) -> None:
+def _replacing(config: DataConfig, data: PathLike) -> contextlib.AbstractContextManager[Path]:
+    folder = as_path(data, dataset.FOLDER)
+    # In a bucket, a folder with no manifest is an upload that was cut short.
+    there = (folder / dataset.MANIFEST if buckets.holds(folder) else folder).exists()
+    if there and (changed := differences(Prepared.open(data).config, config, "data")):
+        raise UserError(f"{data}: holds data of another recipe ({changed}); choose another --data folder")
+    return replacing(folder, dataset.MANIFEST)
+
+
+def _check_sources(config: DataConfig, sources: Sources) -> None:
     if config.conceptnet != bool(sources.conceptnet):
         need = "needs ConceptNet: give" if config.conceptnet else "has data.conceptnet off, and would not use"
         raise UserError(f"this recipe {need} --conceptnet")
     for name, path in dataclasses.asdict(sources).items():
         if path and not Path(path).exists():
             raise UserError(f"--{name} {path}: no such file or folder")
-    if Path(data, dataset.FOLDER).exists() and (changed := differences(Prepared.open(data).config, config, "data")):
-        raise UserError(f"{data}: holds data of another recipe ({changed}); choose another --data folder")
 
 
 def _vocabulary(corpus: Corpus) -> tuple[list[str], np.ndarray, np.ndarray]:

@@ -3,13 +3,12 @@
 import dataclasses
 import json
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 from vst_jax.concepts.treebank import tokenise
 from vst_jax.data import vist
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike
+from vst_jax.files import PathLike, as_path
 
 Record = dict[str, Any]  # One line of our own layout.
 
@@ -45,7 +44,7 @@ def write(records: Iterable[Record], layout: str) -> str:
 
 
 def read(path: PathLike, split: str = "test") -> list[Told]:
-    if Path(path).is_dir():
+    if as_path(path).is_dir():
         return [Told(s.album_id, " ".join(s.sentences), s.photo_ids) for s in vist.read_stories(path, split)]
     values = _json_values(path)
     content = values[0] if len(values) == 1 else values
@@ -64,7 +63,7 @@ def read(path: PathLike, split: str = "test") -> list[Told]:
 def _json_values(path: PathLike) -> list[Any]:
     """One value for a JSON file, and one a line for JSON Lines."""
     try:
-        text = Path(path).read_text("utf-8-sig")
+        text = as_path(path).read_bytes().decode("utf-8-sig")
         try:
             return [json.loads(text)]
         except json.JSONDecodeError as error:

@@ -83,21 +83,23 @@ class Bart(nn.Module):
     shape: BartShape
     dtype: str = "float32"
     dropout: float = 0.0
+    remat: bool = False
 
     def setup(self) -> None:
         shape, init = self.shape, nn.initializers.normal(self.shape.d_model**-0.5)
         positions = (shape.max_position_embeddings + POSITION_OFFSET, shape.d_model)
         common = (shape.activation_function, self.dtype, self.dropout)
+        layer = nn.remat(_Layer) if self.remat else _Layer
         self.tokens = self.param("tokens", init, (shape.vocab_size, shape.d_model))
         self.encoder_positions = self.param("encoder_positions", init, positions)
         self.decoder_positions = self.param("decoder_positions", init, positions)
         self.logit_bias = self.param("logit_bias", nn.initializers.zeros, (1, shape.vocab_size))
         self.encoder_norm, self.decoder_norm = _norm(), _norm()
         self.encoder = [
-            _Layer(shape.encoder_attention_heads, shape.encoder_ffn_dim, *common) for _ in range(shape.encoder_layers)
+            layer(shape.encoder_attention_heads, shape.encoder_ffn_dim, *common) for _ in range(shape.encoder_layers)
         ]
         self.decoder = [
-            _Layer(shape.decoder_attention_heads, shape.decoder_ffn_dim, *common) for _ in range(shape.decoder_layers)
+            layer(shape.decoder_attention_heads, shape.decoder_ffn_dim, *common) for _ in range(shape.decoder_layers)
         ]
         self.cross_kv = [Linear(2 * shape.d_model, self.dtype) for _ in range(shape.decoder_layers)]
 

@@ -8,7 +8,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from vst_jax.config import WINDOW, WriterConfig
 from vst_jax.models.bart import Bart, Head, KeysValues
-from vst_jax.models.layers import Linear, noisy_features
+from vst_jax.models.layers import Linear, standardised
 from vst_jax.parallel import Batch
 
 PHOTOS_AT = 1  # The photos follow <s>.
@@ -37,7 +37,7 @@ class Adapter(nn.Module):
             self.marks = self.param("marks", nn.initializers.normal(0.01), (WINDOW, self.width))
 
     def __call__(self, features: Float[Array, "batch photos features"]) -> Float[Array, "batch photos width"]:
-        return self.projection(noisy_features(self, features, self.config.feature_noise))
+        return self.projection(standardised(features))
 
     def mark(self, x: Float[Array, "*batch width"], photo: Int[Array, "*batch"]) -> Float[Array, "*batch width"]:
         """Tells each token which photo it is about. A number that is no photo's adds nothing."""

@@ -6,10 +6,10 @@ Edges join nodes of one photo or of adjacent photos, so attention runs over thre
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from vst_jax.config import SelectorConfig
-from vst_jax.models.layers import MASKED, Linear, noisy_features, product
+from vst_jax.models.layers import MASKED, Linear, product, standardised
 from vst_jax.models.sequence_encoder import SequenceEncoder
 from vst_jax.parallel import Batch, Tree
 
@@ -21,12 +21,13 @@ def _beside(x: Array, axis: int) -> Array:
 
 
 def edges(
-    candidates: Int[Array, "batch photos K"], linked: Bool[Array, "words words"]
+    candidates: Int[Array, "batch photos K"], linked: UInt8[Array, "words words/8"]
 ) -> Bool[Array, "batch photos K+1 3*(K+1)"]:
     """Who attends to whom. Node 0 of a photo is the photo itself, which is joined to its own concepts."""
     words = jnp.pad(candidates, ((0, 0), (0, 0), (1, 0)), constant_values=-1)
     concept, nodes = words >= 0, words.shape[-1]
-    related = linked[words[..., None], _beside(words, 2)[:, :, None]]
+    others = _beside(words, 2)[:, :, None]
+    related = (linked[words[..., None], others >> 3] >> (others & 7)) & 1 == 1
     related &= concept[..., None] & _beside(concept, 2)[:, :, None]
     is_photo = jnp.arange(nodes) == 0
     own = (is_photo[:, None] & (concept | is_photo)[:, :, None]) | is_photo
@@ -56,6 +57,7 @@ class GraphEncoder(nn.Module):
 
     config: SelectorConfig
     dtype: str
+    remat: bool = False
 
     @nn.compact
     def __call__(
@@ -66,18 +68,19 @@ class GraphEncoder(nn.Module):
         def linear(name: str, x: Array) -> Array:
             return Linear(config.width, self.dtype, name=name)(x)
 
-        features = noisy_features(self, batch["features"], config.feature_noise)
+        features = standardised(batch["features"])
         photos = SequenceEncoder(config.width, self.dtype, config.dropout)(features, batch["photo_mask"])
-        embeddings = tables["embeddings"] * tables["embeddings"].shape[-1] ** 0.5
+        embeddings = standardised(tables["embeddings"])
         concepts = linear("word", embeddings)[candidates]
         if config.hints:
             hints = linear("hints", _hints(features, batch, tables))
             concepts += linear("mix", nn.gelu(hints + concepts * linear("gate", photos)[:, :, None]))
         x = jnp.concatenate([photos[:, :, None], concepts], axis=2)
         joined = edges(candidates, tables["linked"])
-        for _ in range(config.layers):
+        layer = nn.remat(GatLayer) if self.remat else GatLayer
+        for index in range(config.layers):
             # The residual keeps each word itself; a plain GAT blurs it into its neighbours.
-            x += GatLayer(config.heads, self.dtype)(nn.LayerNorm()(x), joined)
+            x += layer(config.heads, self.dtype, name=f"GatLayer_{index}")(nn.LayerNorm()(x), joined)
         x = nn.LayerNorm()(x)
         return x[:, :, 0], x[:, :, 1:]
 

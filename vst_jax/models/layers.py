@@ -91,11 +91,6 @@ def dropout(module: nn.Module, x: Array, rate: float) -> Array:
     return jnp.where(kept, x / (1 - dropped / 256), 0)
 
 
-def noisy_features(
-    module: nn.Module, features: Float[Array, "*batch width"], noise: float
-) -> Float[Array, "*batch width"]:
-    """Scales unit-length features to unit variance, with noise in training so that captions pass for photos."""
-    features = features * features.shape[-1] ** 0.5
-    if not noise or not module.has_rng("dropout"):
-        return features
-    return (features + noise * jax.random.normal(module.make_rng("dropout"), features.shape)) / (1 + noise**2) ** 0.5
+def standardised(vectors: Float[Array, "*batch width"]) -> Float[Array, "*batch width"]:
+    """Scales unit-length vectors to unit variance."""
+    return vectors * vectors.shape[-1] ** 0.5

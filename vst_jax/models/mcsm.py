@@ -15,6 +15,7 @@ _PRIOR_LOGITS = (-7.0, -3.5)  # About 0.1% of M_C is positive, and 3% of M_I.
 class Mcsm(nn.Module):
     config: SelectorConfig
     dtype: str
+    remat: bool = False
 
     @nn.compact
     def __call__(
@@ -22,7 +23,7 @@ class Mcsm(nn.Module):
     ) -> tuple[Float[Array, "batch nodes nodes"], Float[Array, "batch photos K"]]:
         """The logits of M_C and M_I (Eq. 3). M_C is made symmetric, since cliques need an undirected graph."""
         width = self.config.width
-        photos, concepts = GraphEncoder(self.config, self.dtype)(batch, tables)
+        photos, concepts = GraphEncoder(self.config, self.dtype, self.remat)(batch, tables)
 
         def times(name: str, x: Array) -> Array:
             return Linear(width, self.dtype, name=name)(x)

@@ -144,10 +144,10 @@ def _shape(kind: Any, config: dict[str, Any]) -> Any:
     return kind(**{name: tuple(value) if isinstance(value, list) else value for name, value in given.items()})
 
 
-def bart(name: str, dtype: str = "float32", dropout: float = 0.0) -> Pretrained:
+def bart(name: str, dtype: str = "float32", dropout: float = 0.0, remat: bool = False) -> Pretrained:
     folder, config = _open(name, "bart")
     tokens = np.zeros((1, 1), np.int32)
-    module = Bart(_shape(BartShape, config), dtype, dropout)
+    module = Bart(_shape(BartShape, config), dtype, dropout, remat)
     return Pretrained(folder, module, BartLayout(), (tokens, tokens == 0, tokens))
 
 

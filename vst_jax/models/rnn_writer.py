@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from vst_jax.config import WriterConfig
 from vst_jax.models.gru import Gru
-from vst_jax.models.layers import MASKED, Linear, dropout, noisy_features
+from vst_jax.models.layers import MASKED, Linear, dropout, standardised
 from vst_jax.models.sequence_encoder import SequenceEncoder
 from vst_jax.parallel import Batch, Tree
 
@@ -70,10 +70,10 @@ class RnnWriter(nn.Module):
 
     def encode(self, batch: Batch, tables: Tree) -> tuple[Float[Array, "passages width"], Context, Array | None]:
         """Each passage's first state and its context; and the weight that each concept got."""
-        features = noisy_features(self, batch["features"], self.config.feature_noise) * batch["seen"][..., None]
+        features = standardised(batch["features"]) * batch["seen"][..., None]
         photos, weights = self.encoder(features, batch["photo_mask"]), None
         if self.pool is not None:
-            words = self.concept(tables["embeddings"] * tables["embeddings"].shape[-1] ** 0.5)
+            words = self.concept(standardised(tables["embeddings"]))
             pooled, weights = self.pool(photos, words[batch["concepts"]], batch["concepts"] >= 0)
             photos = jnp.concatenate([photos, dropout(self, pooled, self.config.dropout)], axis=-1)
         photos = photos.reshape(-1, photos.shape[-1])

@@ -24,10 +24,11 @@ class Choices(struct.PyTreeNode):
 class Ssm(nn.Module):
     config: SelectorConfig
     dtype: str
+    remat: bool = False
 
     def setup(self) -> None:
         width = self.config.width
-        self.encoder, self.gru = GraphEncoder(self.config, self.dtype), Gru(width, self.dtype)
+        self.encoder, self.gru = GraphEncoder(self.config, self.dtype, self.remat), Gru(width, self.dtype)
         self.first, self.W_h, self.W_c = (Linear(width, self.dtype) for _ in range(3))
         self.markers = self.param("markers", nn.initializers.uniform(2.0), (2, width))
 

@@ -13,7 +13,9 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from safetensors import SafetensorError, safe_open
 
+from vst_jax import buckets
 from vst_jax.errors import UserError
+from vst_jax.files import on_disk
 from vst_jax.parallel import Tree
 
 _FILES = ["*.json", "model.safetensors", "model-*.safetensors"]
@@ -21,6 +23,8 @@ _FILES = ["*.json", "model.safetensors", "model-*.safetensors"]
 
 def locate(name: str) -> Path:
     """The folder of a base model, given as a folder or a hub name. A cached model costs no network call."""
+    if buckets.holds(name):
+        return on_disk(name)
     shelf = os.environ.get("VST_JAX_MODELS")
     for folder in (Path(name), *([Path(shelf, Path(name).name)] if shelf else [])):
         if folder.is_dir():

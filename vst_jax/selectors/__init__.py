@@ -1,12 +1,12 @@
 """Concept selectors. Each module names its class `COMPONENT`, and a recipe chooses one by `selector.kind`."""
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from vst_jax import parallel
 from vst_jax.component import Component, Stage
 from vst_jax.concepts.plan import Plan
 from vst_jax.parallel import Batch, Tree
@@ -16,9 +16,17 @@ _ARRAYS = ("features", "photo_mask", "tags", "candidates", "ties")
 
 
 class Selector(Component):
-    def plans(self, params: Tree, batch: Batch, seeds: list[int]) -> list[Plan]:
+    def planning_weights(self, params: Tree) -> Tree:
+        """What `plans` takes, on the devices."""
+        return self.devices.share((params, self.constants))
+
+    def plans(self, weights: Tree, batch: Batch, seeds: list[int]) -> list[Plan]:
         """A plan for each story, with a list of concepts for each photo that is there."""
         raise NotImplementedError
+
+    def samples(self, params: Tree, batch: Batch) -> list[str]:
+        plans = self.plans(self.planning_weights(params), batch, [0] * len(batch["tags"]))
+        return [" | ".join(map(", ".join, plan.concepts)) for plan in plans]
 
     def candidate_words(self, batch: Batch, story: int) -> list[list[str]]:
         return [self.lexicon.spell(row) for row in batch["candidates"][story][batch["photo_mask"][story]]]
@@ -26,6 +34,10 @@ class Selector(Component):
 
 class LearnedSelector(Selector):
     """A network scores each story on the device, and the host makes a plan of the scores."""
+
+    @property
+    def feature_noise(self) -> float:
+        return self.recipe.selector.feature_noise
 
     def stages(self) -> list[Stage]:
         return [Stage("selector", self.recipe.selector.schedule)]
@@ -41,12 +53,11 @@ class LearnedSelector(Selector):
         return {name: batch[name] for name in _ARRAYS}
 
     @functools.cached_property
-    def _compiled_scores(self) -> jax.stages.Wrapped:
-        return jax.jit(self.scores)
+    def compiled_scores(self) -> Any:
+        return self.devices.compile_rows(lambda weights, inputs: self.scores(weights[0], weights[1], inputs))
 
-    def plans(self, params: Tree, batch: Batch, seeds: list[int]) -> list[Plan]:
-        score = functools.partial(self._compiled_scores, params, self.constants)
-        scores = parallel.map_rows(score, self.scoring_inputs(batch), _BATCH_SIZES)
+    def plans(self, weights: Tree, batch: Batch, seeds: list[int]) -> list[Plan]:
+        scores = self.devices.map_rows(self.compiled_scores, weights, self.scoring_inputs(batch), _BATCH_SIZES)
         return [
             self.plan(
                 jax.tree.map(lambda x, story=story: np.array(x[story]), scores), self.candidate_words(batch, story)

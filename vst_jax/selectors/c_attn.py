@@ -3,10 +3,9 @@
 import functools
 from collections.abc import Sequence
 
-import numpy as np
 from jaxtyping import Array
 
-from vst_jax.component import Losses
+from vst_jax.component import Losses, Randoms
 from vst_jax.concepts.plan import Plan, picked_words
 from vst_jax.data.batches import Example
 from vst_jax.models.rnn_writer import RnnWriter
@@ -30,8 +29,15 @@ class AttentionSelector(LearnedSelector):
     def build(self) -> RnnWriter:
         return self._writer.module
 
-    def inputs(self, batch: Batch, random: np.random.Generator, progress: float | None) -> Batch:
-        return self._writer.inputs(batch, random, progress)
+    @property
+    def feature_noise(self) -> float:
+        return self._writer.feature_noise
+
+    def lengths(self, batch: Batch) -> dict[str, Sequence[int]]:
+        return self._writer.lengths(batch)
+
+    def inputs(self, batch: Batch, randoms: Randoms, progress: float | None) -> Batch:
+        return self._writer.inputs(batch, randoms, progress)
 
     def loss(self, params: Tree, constants: Tree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
         return self._writer.loss(params, constants, inputs, rngs)

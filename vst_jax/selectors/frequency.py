@@ -8,7 +8,7 @@ from vst_jax.selectors import Selector
 
 
 class FrequencySelector(Selector):
-    def plans(self, params: Tree, batch: Batch, seeds: list[int]) -> list[Plan]:
+    def plans(self, weights: Tree, batch: Batch, seeds: list[int]) -> list[Plan]:
         commonest, picks = np.argsort(-self.lexicon.story_counts, kind="stable"), self.recipe.selector.picks
         return [
             Plan([self.lexicon.spell(commonest[photo::photos][:picks]) for photo in range(photos)])

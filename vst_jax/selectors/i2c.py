@@ -5,11 +5,11 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-from vst_jax.component import Losses
+from vst_jax.component import Losses, Randoms
 from vst_jax.concepts.plan import Plan
 from vst_jax.concepts.words import concepts_in
 from vst_jax.config import SelectorConfig
-from vst_jax.models.layers import Linear, noisy_features
+from vst_jax.models.layers import Linear, standardised
 from vst_jax.models.sequence_encoder import SequenceEncoder
 from vst_jax.parallel import Batch, Tree
 from vst_jax.selectors import LearnedSelector
@@ -21,7 +21,7 @@ class ImageToConcept(nn.Module):
 
     @nn.compact
     def __call__(self, batch: Batch, tables: Tree) -> Float[Array, "batch photos words"]:
-        features = noisy_features(self, batch["features"], self.config.feature_noise)
+        features = standardised(batch["features"])
         photos = SequenceEncoder(self.config.width, self.dtype, self.config.dropout)(features, batch["photo_mask"])
         return jax.nn.log_softmax(Linear(len(tables["embeddings"]), self.dtype)(photos))
 
@@ -30,7 +30,7 @@ class I2cSelector(LearnedSelector):
     def build(self) -> ImageToConcept:
         return ImageToConcept(self.recipe.selector, self.dtype)
 
-    def inputs(self, batch: Batch, random: np.random.Generator, progress: float | None) -> Batch:
+    def inputs(self, batch: Batch, randoms: Randoms, progress: float | None) -> Batch:
         ids = self.lexicon.ids
         used = np.zeros((*batch["photo_mask"].shape, len(ids)), bool)
         for story, photo in np.argwhere(batch["photo_mask"]):

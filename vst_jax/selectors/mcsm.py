@@ -2,11 +2,10 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from jaxtyping import Array
 
-from vst_jax.component import Losses
+from vst_jax.component import Losses, Randoms
 from vst_jax.concepts.plan import Plan, clique_plan
 from vst_jax.models.mcsm import Mcsm
 from vst_jax.parallel import Batch, Tree
@@ -21,9 +20,9 @@ def _pairs(marks: Array) -> Array:
 
 class McsmSelector(GraphSelector):
     def build(self) -> Mcsm:
-        return Mcsm(self.recipe.selector, self.dtype)
+        return Mcsm(self.recipe.selector, self.dtype, self.recipe.remat)
 
-    def inputs(self, batch: Batch, random: np.random.Generator, progress: float | None) -> Batch:
+    def inputs(self, batch: Batch, randoms: Randoms, progress: float | None) -> Batch:
         return self.scoring_inputs(batch) | {"gold": batch["gold"]}
 
     def loss(self, params: Tree, constants: Tree, inputs: Batch, rngs: dict[str, Array]) -> Losses:

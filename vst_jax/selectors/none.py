@@ -6,7 +6,7 @@ from vst_jax.selectors import Selector
 
 
 class NoSelector(Selector):
-    def plans(self, params: Tree, batch: Batch, seeds: list[int]) -> list[Plan]:
+    def plans(self, weights: Tree, batch: Batch, seeds: list[int]) -> list[Plan]:
         return [Plan([[] for _ in range(photos)]) for photos in batch["photo_mask"].sum(axis=1)]
 
 

@@ -8,7 +8,7 @@ from vst_jax.selectors import Selector
 
 
 class RandomSelector(Selector):
-    def plans(self, params: Tree, batch: Batch, seeds: list[int]) -> list[Plan]:
+    def plans(self, weights: Tree, batch: Batch, seeds: list[int]) -> list[Plan]:
         picks = self.recipe.selector.picks
         return [
             Plan([random.permutation(words)[:picks].tolist() for words in self.candidate_words(batch, story)])

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from vst_jax.component import Losses, padded, token_losses
+from vst_jax.component import Losses, Randoms, padded, token_losses
 from vst_jax.concepts.plan import Plan
 from vst_jax.decoding.loop import decode
 from vst_jax.decoding.rules import Rules, Vocabulary
@@ -19,12 +19,12 @@ _STEPS = 32  # The longest plan. A training story with more gold concepts teache
 
 class SsmSelector(GraphSelector):
     def build(self) -> Ssm:
-        return Ssm(self.recipe.selector, self.dtype)
+        return Ssm(self.recipe.selector, self.dtype, self.recipe.remat)
 
-    def inputs(self, batch: Batch, random: np.random.Generator, progress: float | None) -> Batch:
+    def inputs(self, batch: Batch, randoms: Randoms, progress: float | None) -> Batch:
         """The gold nodes photo by photo, in a random order within each photo."""
         orders = []
-        for gold in batch["gold"]:
+        for gold, random in zip(batch["gold"], randoms, strict=True):
             nodes = np.flatnonzero(gold)
             orders.append([*nodes[np.argsort(nodes // gold.shape[1] + random.random(len(nodes)))], gold.size])
         return self.scoring_inputs(batch) | {"order": padded(orders, _STEPS)}

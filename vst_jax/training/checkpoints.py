@@ -1,35 +1,102 @@
-"""Orbax checkpoints of one stage."""
+"""Orbax checkpoints of one stage: the latest and the best, written by the leader while training goes on.
+
+A checkpoint holds whole arrays, so it opens on any number of devices and hosts, which need share no disk.
+"""
 
 import contextlib
-from collections.abc import Iterator
+import errno
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
+import jax
 import orbax.checkpoint as ocp
 
+from vst_jax import buckets, hosts
+from vst_jax.errors import UserError
+from vst_jax.files import replacing
 from vst_jax.parallel import Tree
+
+_MARKER = "_CHECKPOINT_METADATA"
+
+
+def _checkpointer() -> ocp.Checkpointer:
+    alone = ocp.options.MultiprocessingOptions(active_processes={0})
+    handler = ocp.StandardCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 
 class Checkpoints:
-    def __init__(self, manager: ocp.CheckpointManager) -> None:
-        self._manager = manager
+    """Every host calls each method."""
 
-    def restore(self, fresh: Tree) -> tuple[int, Tree]:
-        """The latest step and its state, or step 0 and `fresh`."""
-        step = self._manager.latest_step()
-        if step is None:
-            return 0, fresh
-        return step, self._manager.restore(step, args=ocp.args.StandardRestore(fresh))
+    def __init__(self, folder: Path, writer: ThreadPoolExecutor, check_held: Callable[[], None]) -> None:
+        self._folder, self._writer, self._check_held = folder, writer, check_held
+        self._saving: Future[None] | None = None
 
-    def save(self, step: int, state: Tree) -> None:
-        """Returns once the state is copied; the writing goes on in the background."""
-        self._manager.save(step, args=ocp.args.StandardSave(state), force=True)
+    def _steps(self) -> dict[int, Path]:
+        folders = self._folder.iterdir() if self._folder.exists() else ()
+        return {int(path.name): path for path in folders if path.name.isdecimal()}
+
+    def latest(self) -> int:
+        """The step of the last whole checkpoint, or 0."""
+        return hosts.from_leader(
+            lambda: max((step for step, path in self._steps().items() if (path / _MARKER).exists()), default=0)
+        )
+
+    def restore(self, step: int, like: Tree) -> Tree:
+        return hosts.broadcast(hosts.on_leader(lambda: self._read(self._folder / str(step), like)) or like)
+
+    def _read(self, path: Path, like: Tree) -> Tree:
+        with tempfile.TemporaryDirectory() as copy, contextlib.closing(_checkpointer()) as checkpointer:
+            if buckets.holds(path):
+                buckets.download(path, Path(copy))
+            try:
+                folder = copy if buckets.holds(path) else path.resolve()
+                return checkpointer.restore(folder, args=ocp.args.StandardRestore(like))
+            except Exception as error:  # Orbax and TensorStore raise many kinds.
+                raise UserError(f"{path}: cannot be read ({_cause(error)}); delete it to go on without it") from error
+
+    def save(self, step: int, state: Tree, keep: Collection[int]) -> None:
+        """Starts to write `state`, in host memory. Once it is whole, all others go but those in `keep`."""
+        if self._saving:
+            self._saving.result()
+        if hosts.leads():
+            self._saving = self._writer.submit(self._write, step, state, {step, *keep})
+
+    def wait(self) -> None:
+        hosts.together(lambda: self._saving and self._saving.result())
+
+    def _write(self, step: int, state: Tree, keep: set[int]) -> None:
+        self._check_held()
+        path = self._folder / str(step)
+        try:
+            with replacing(path, _MARKER) as draft, contextlib.closing(_checkpointer()) as checkpointer:
+                # Asked first, since TensorStore fails noisily, with its other writes still under way.
+                if shutil.disk_usage(draft.parent).free < sum(array.nbytes for array in jax.tree.leaves(state)):
+                    raise OSError(errno.ENOSPC, "")
+                checkpointer.save(draft, args=ocp.args.StandardSave(state))
+        except Exception as error:
+            raise UserError(f"{path}: cannot be written ({_cause(error)}); earlier checkpoints are whole") from error
+        for old in (path for number, path in self._steps().items() if number not in keep):
+            if buckets.holds(old):
+                buckets.remove(old, _MARKER)
+            else:
+                (old / _MARKER).unlink(missing_ok=True)
+                shutil.rmtree(old)
+
+
+def _cause(error: Exception) -> str:
+    """TensorStore wraps the system's few words in a page of its own."""
+    code = re.search(r"(?:OS error |os_error_code=.|Errno )(\d+)", str(error))
+    return os.strerror(int(code[1])) if code else str(error)[:200]
 
 
 @contextlib.contextmanager
-def open_checkpoints(folder: Path) -> Iterator[Checkpoints]:
-    """Keeps the latest checkpoint alone. An older one goes only when a newer is whole."""
-    options = ocp.CheckpointManagerOptions(
-        preservation_policy=ocp.checkpoint_managers.LatestN(1), cleanup_tmp_directories=True
-    )
-    with ocp.CheckpointManager(folder.resolve(), options=options) as manager:
-        yield Checkpoints(manager)
+def open_checkpoints(folder: Path, check_held: Callable[[], None]) -> Iterator[Checkpoints]:
+    """Whatever ends the block, a save that is under way gets to finish."""
+    with ThreadPoolExecutor(1) as writer:
+        yield Checkpoints(folder, writer, check_held)

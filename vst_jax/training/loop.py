@@ -1,115 +1,130 @@
-"""The training loop, which is the same for every stage of every model."""
+"""The training loop, which is the same for every stage of every model, on any devices."""
 
-import functools
+import dataclasses
 import math
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
-import optax
-from jaxtyping import Array
 from tqdm import tqdm
 
-from vst_jax import parallel
+from vst_jax import hosts, parallel
 from vst_jax.component import Component, Stage
-from vst_jax.config import Schedule
 from vst_jax.data import batches
-from vst_jax.data.batches import Example
-from vst_jax.errors import UserError
-from vst_jax.parallel import Batch, Tree
-from vst_jax.training.checkpoints import open_checkpoints
+from vst_jax.errors import Stopped, UserError
+from vst_jax.parallel import Devices, Tree
+from vst_jax.training.checkpoints import Checkpoints, open_checkpoints
+from vst_jax.training.feed import Feed
+from vst_jax.training.journal import open_journal
+from vst_jax.training.steps import optimiser, training_step, validation_step
 from vst_jax.training.workdir import Workdir
 
-
-def optimiser(schedule: Schedule, steps: int) -> optax.GradientTransformation:
-    peak, warmup = schedule.learning_rate, min(int(schedule.warmup * steps), steps - 1)
-    rate = optax.warmup_cosine_decay_schedule(peak / (warmup + 1), peak, warmup, steps, peak * schedule.final_rate)
-    matrices = functools.partial(jax.tree.map, lambda x: x.ndim > 1)
-    adam = optax.adamw(rate, weight_decay=schedule.weight_decay, mask=matrices)
-    return optax.chain(optax.clip_by_global_norm(schedule.clip_norm), adam)
+_QUEUED = 4  # Steps that the host may be ahead of the device: enough to keep it busy, few enough to stop in time.
+_TRACED = range(10, 15)  # The steps after a start that the profiler sees.
 
 
-def make_step(component: Component, tx: optax.GradientTransformation) -> jax.stages.Wrapped:
-    def step(state: Tree, frozen: Tree, constants: Tree, inputs: Batch, key: Array, number: int) -> tuple[Tree, Array]:
-        def mean_loss(trained: Tree) -> Array:
-            rngs = {"dropout": jax.random.fold_in(key, number)}
-            totals, counts = component.loss(frozen | trained, constants, inputs, rngs)
-            return totals.sum() / counts.sum().clip(1)
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """What all stages share."""
 
-        loss, gradients = jax.value_and_grad(mean_loss)(state["params"])
-        updates, moments = tx.update(gradients, state["optimiser"], state["params"])
-        return {"params": optax.apply_updates(state["params"], updates), "optimiser": moments}, loss
-
-    return jax.jit(step, donate_argnames="state")
+    workdir: Workdir
+    devices: Devices
+    told_to_stop: Callable[[], bool]
+    profile: bool = False
 
 
-def validation_loss(component: Component, params: Tree, examples: Sequence[Example], size: int) -> float:
-    """Over every example once, with the same noise each time."""
-    random, total, count = np.random.default_rng(0), 0.0, 0.0
-    for batch in batches.in_order(examples, size):
-        inputs = parallel.pad_rows(component.inputs(batch, random, None), size)
-        totals, counts = np.array(_losses(component, params, component.constants, inputs))[:, : len(batch["tags"])]
-        total, count = total + totals.sum(), count + counts.sum()
-    return float(total / max(count, 1))
+class StageTrainer:
+    def __init__(self, run: Run, component: Component, stage: Stage, training: Feed, validation: Feed) -> None:
+        self._run, self._component, self._stage = run, component, stage
+        self._training, self._validation = training, validation
+        epoch = math.ceil(len(training) / stage.schedule.batch_size)
+        self._steps = math.ceil(stage.schedule.epochs * epoch)
+        self._validate_every = math.ceil(stage.schedule.validate_every * epoch)
+        self._seed = zlib.crc32(stage.name.encode(), component.recipe.seed)
+        self._tx = optimiser(stage.schedule, self._steps)
+        self._totals = validation_step(component, run.devices)
 
+    def train(self, params: Tree) -> Tree:
+        """Runs the stage, from its checkpoint if it has one. The parameters come and go in host memory."""
+        stage, workdir = self._stage, self._run.workdir
+        frozen = {name: value for name, value in params.items() if stage.trains and name not in stage.trains}
+        trained = {name: value for name, value in params.items() if name not in frozen}
+        moments = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), jax.eval_shape(self._tx.init, trained))
+        saved = {
+            "state": {"params": trained, "optimiser": moments, "step": np.array(0, np.int32)},
+            "best": {"step": np.array(0, np.int32), "loss": np.array(np.inf, np.float32)},
+        }
+        with open_checkpoints(workdir.checkpoints / stage.name, workdir.check_held) as checkpoints:
+            if done := checkpoints.latest():
+                saved = checkpoints.restore(done, saved)
+            if done < self._steps:
+                saved = self._loop(saved, frozen, done, checkpoints)
+            if stage.schedule.keep == "best" and 0 < saved["best"]["step"] < self._steps:
+                saved = checkpoints.restore(int(saved["best"]["step"]), saved)
+        return frozen | saved["state"]["params"]
 
-@jax.jit(static_argnames="component")
-def _losses(component: Component, params: Tree, constants: Tree, inputs: Batch) -> Tree:
-    return component.loss(params, constants, inputs, {})
-
-
-def train_stage(
-    component: Component,
-    stage: Stage,
-    params: Tree,
-    training: Sequence[Example],
-    validation: Sequence[Example],
-    workdir: Workdir,
-) -> Tree:
-    """Runs a stage, from its checkpoint if it has one, and returns the parameters."""
-    recipe, size = component.recipe, stage.schedule.batch_size
-    epoch = math.ceil(len(training) / size)
-    steps = math.ceil(stage.schedule.epochs * epoch)
-    seed = zlib.crc32(stage.name.encode(), recipe.seed)
-    frozen = {name: value for name, value in params.items() if stage.trains and name not in stage.trains}
-    trained = {name: value for name, value in params.items() if name not in frozen}
-    tx = optimiser(stage.schedule, steps)
-    # The hardware's generator makes dropout masks several times faster than JAX's default.
-    train_step, key = make_step(component, tx), jax.random.key(seed, impl="rbg")
-
-    def finish(step: int, batch: Batch) -> Batch:
-        return component.inputs(batch, np.random.default_rng((seed, step)), step / steps)
-
-    with open_checkpoints(workdir.checkpoints / stage.name) as checkpoints:
-        done, state = checkpoints.restore({"params": trained, "optimiser": tx.init(trained)})
-        workdir.rewind(stage.name, done)
-        if done == steps:
-            return frozen | state["params"]
-        costs = np.array([component.cost(example) for example in training])
-        losses, since = [], time.monotonic()
+    def _loop(self, saved: Tree, frozen: Tree, done: int, checkpoints: Checkpoints) -> Tree:
+        run, devices, recipe, name = self._run, self._run.devices, self._component.recipe, self._stage.name
+        schedule, steps = self._stage.schedule, self._steps
+        train_step = training_step(self._component, self._tx, schedule.microbatches, devices)
+        state, best = devices.place_state(saved["state"]), saved["best"]
+        fixed = {"frozen": frozen, "constants": self._component.constants, "seed": np.array(self._seed, np.uint32)}
+        fixed = devices.share(fixed)
         with (
-            batches.shuffled(training, costs, size, seed, range(done, steps), finish) as stream,
-            tqdm(stream, stage.name, steps, initial=done, unit=" steps") as progress,
+            open_journal(run.workdir.path, name, done) as journal,
+            self._training.training(devices, schedule.batch_size, self._seed, done, steps) as stream,
+            tqdm(stream, name, steps, initial=done, unit=" steps") as progress,
         ):
-            for step, inputs in enumerate(progress, done + 1):
-                state, loss = train_step(state, frozen, component.constants, inputs, key, step)
-                losses.append(loss)
-                validates = step % epoch == 0 or step == steps
-                saves = step % recipe.checkpoint_every == 0 or step == steps
+            recent, since = [], time.monotonic()
+            for step, rows in enumerate(progress, done + 1):
+                journal.trace(run.profile and step - done in _TRACED)
+                state, figures = train_step(state, fixed, rows)
+                recent.append(figures)
+                jax.block_until_ready(recent[-_QUEUED - 1 : -_QUEUED])
+                stops = run.told_to_stop()
+                validates = bool(self._validation) and (step % self._validate_every == 0 or step == steps)
+                saves = stops or step % recipe.checkpoint_every == 0 or step == steps
                 if not (validates or saves or step % recipe.log_every == 0):
                     continue
-                # Only here does the host wait for the device.
-                values = {"loss": float(np.mean(jax.device_get(losses)))}
-                if not math.isfinite(values["loss"]):
-                    raise UserError(f"the {stage.name} loss is not finite by step {step}; lower its learning_rate")
-                values["stories_per_second"] = round(len(losses) * size / (time.monotonic() - since), 1)
-                if validates and validation:
-                    values["val_loss"] = validation_loss(component, frozen | state["params"], validation, size)
-                workdir.log(stage.name, step, **values)
+
+                # Only here does the device run out of work, as the host reads its figures.
+                values = jax.tree.map(lambda *each: float(np.mean(each)), *jax.device_get(recent))
+                values["stories_per_second"] = round(len(recent) * schedule.batch_size / (time.monotonic() - since), 1)
+                if validates:
+                    values["val_loss"] = self._validation_loss(state["params"], fixed)
+                if not all(map(math.isfinite, values.values())):
+                    raise UserError(f"the {name} loss is not finite by step {step}; lower its learning_rate")
+                if validates and values["val_loss"] < best["loss"]:
+                    saves, best = True, {"step": np.array(step, np.int32), "loss": np.array(values["val_loss"], "f4")}
+                samples = self._samples(state["params"], frozen) if validates else []
+                journal.log(step, values, samples)
                 progress.set_postfix(loss=values["loss"], refresh=False)
                 if saves:
-                    checkpoints.save(step, state)
-                losses, since = [], time.monotonic()
-    return frozen | state["params"]
+                    saved = {"state": parallel.fetch(state), "best": best}
+                    journal.flush()
+                    checkpoints.save(step, saved, keep=[int(best["step"])])
+                if stops:
+                    break
+                recent, since = [], time.monotonic()
+        checkpoints.wait()
+        if stops:
+            raise Stopped(f"stopped by SIGTERM, and saved at {name} step {step}; the same command again resumes")
+        return saved
+
+    def _validation_loss(self, params: Tree, fixed: Tree) -> float:
+        schedule = self._stage.schedule
+        with self._validation.validation(self._run.devices, schedule.batch_size // schedule.microbatches) as stream:
+            sums: list[Any] = jax.device_get([self._totals((params, fixed), rows) for rows in stream])
+        total, count = np.sum(sums, axis=0, dtype=np.float64)
+        return float(total / max(count, 1))
+
+    def _samples(self, params: Tree, frozen: Tree) -> list[str]:
+        examples, count = self._validation.examples, self._component.recipe.sample_stories
+        if not count:
+            return []
+        params = frozen | parallel.fetch(params)
+        shown = [examples[index] for index in range(len(examples))[:: max(1, len(examples) // count)][:count]]
+        return self._component.samples(params, batches.collate(shown)) if hosts.leads() else []

@@ -14,11 +14,14 @@ import safetensors.numpy
 from PIL import Image
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
+from vst_jax import hosts
+from vst_jax.concepts import prose
 from vst_jax.config import WINDOW, Recipe
 from vst_jax.data import dataset, vist
 from vst_jax.data import prepare as preparation
 from vst_jax.data.corpus import Sources
-from vst_jax.files import PathLike, replacing, write_json
+from vst_jax.errors import UserError
+from vst_jax.files import PathLike, absolute, as_path, on_disk, replacing, write_json
 from vst_jax.models import pretrained, weights
 
 PLACES = {
@@ -36,6 +39,7 @@ _PASSAGES = (
 )
 _STORIES = {"train": 384, "val": 8, "test": 8}
 _SIDE = 16
+_MARKER = "bart/config.json"
 _TOWER = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
 _BART = {"d_model": 64, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 128, "decoder_ffn_dim": 128}
 
@@ -69,7 +73,7 @@ def _tokenizer(texts: list[str]) -> Tokenizer:
     tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
     specials, alphabet = ["<s>", "<pad>", "</s>"], pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(special_tokens=specials, initial_alphabet=alphabet, show_progress=False)
-    tokenizer.train_from_iterator([f" {form}" for text in texts for form in (text, text.capitalize())], trainer)
+    tokenizer.train_from_iterator([f" {form}" for text in texts for form in (text, prose.capitalise(text))], trainer)
     return tokenizer
 
 
@@ -97,11 +101,20 @@ def _write_world(root: Path) -> None:
 
 def prepare(recipe: Recipe, data: PathLike) -> Recipe:
     """Generates and prepares the corpus below `data`, once. Returns the recipe, pointed at its base models."""
-    root = Path(data, "generated").resolve()
-    if not root.exists():
-        with replacing(root) as draft:
-            _write_world(draft)
+    root = absolute(data, "generated")
+
+    def generate() -> bool:
+        if not (root / _MARKER).exists():
+            with replacing(root, _MARKER) as draft:
+                _write_world(draft)
+        return as_path(data, dataset.FOLDER, dataset.MANIFEST).exists()
+
+    def corpus() -> Sources:
+        if not (root / _MARKER).exists():
+            raise UserError(f"{data}: this host does not see what host 0 wrote; use a shared folder or a gs:// path")
+        return Sources(on_disk(root / "vist"))
+
     config = dataclasses.replace(recipe.data, backbone=str(root / "siglip"), siglip=str(root / "siglip"))
-    if not Path(data, dataset.FOLDER).exists():
-        preparation.prepare(config, Sources(root / "vist"), data)
+    if not hosts.from_leader(generate):
+        preparation.prepare(config, hosts.together(corpus), data, recipe.parallel)
     return dataclasses.replace(recipe, data=config, writer=dataclasses.replace(recipe.writer, base=str(root / "bart")))

@@ -1,56 +1,91 @@
 """`vst train`: every stage of a recipe, and then its model folder."""
 
+import dataclasses
+import json
 from pathlib import Path
 
 import jax
 import numpy as np
 
-from vst_jax import parallel
+from vst_jax import hosts, parallel
 from vst_jax.component import Component
-from vst_jax.config import Recipe, differences
-from vst_jax.data import batches
+from vst_jax.config import Recipe, anchored, differences, from_dict
 from vst_jax.data.dataset import Prepared
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike
+from vst_jax.files import PathLike, as_path
 from vst_jax.model_folder import ModelFolder, Part
+from vst_jax.parallel import Devices, Tree
 from vst_jax.pipeline import component_classes
 from vst_jax.training import smoke
-from vst_jax.training.loop import train_stage
-from vst_jax.training.workdir import Workdir, open_workdir
+from vst_jax.training.feed import Feed
+from vst_jax.training.loop import Run, StageTrainer
+from vst_jax.training.workdir import open_workdir
 
 
-def train(recipe: Recipe, data: PathLike | None, workdir: PathLike) -> Path:
-    """Returns the model folder. Running it again goes on from the last checkpoint."""
+def train(recipe: Recipe, data: PathLike | None, workdir: PathLike, profile: bool = False) -> Path:
+    """Returns the model folder. Running it again goes on from the last checkpoint, on any devices.
+
+    Every host of a cluster calls it. `profile` traces a few steps of each stage, for TensorBoard.
+    """
+    recipe = anchored(recipe)
     recipe.check()
-    selector_class, writer_class = component_classes(recipe)
+    component_classes(recipe)
     if data is None and not recipe.generated_corpus:
         raise UserError("--data is needed: the folder that `vst prepare` wrote")
     parallel.cache_compilations()
-    with open_workdir(workdir) as run:
-        data = data or run.path / "data"
+    devices = parallel.all_devices(recipe.parallel, recipe.shard_state)
+    with open_workdir(workdir) as folder:
+        data = data or folder.path / "data"
         if recipe.generated_corpus:
             recipe = smoke.prepare(recipe, data)
-        prepared = Prepared.open(data)
-        if changed := differences(prepared.config, recipe.data, "config.data"):
-            raise UserError(f"{data}: was prepared for another recipe ({changed}); run `vst prepare` with this one")
-
-        albums, pending = set(prepared.trained_albums), {}
-        for name, kind in (("selector", selector_class), ("writer", writer_class)):
-            start, start_from = None, getattr(recipe, name).start_from
-            if start_from:
-                start, earlier_albums = _earlier(Path(start_from), prepared)
-                albums |= set(earlier_albums)
-            component = kind(recipe, prepared.lexicon, recipe.dtype)
-            component.words = start.words if start else component.learn_words(prepared.split("train"))
-            pending[name] = component, _first_params(component, prepared, start, start_from)
+        prepared = hosts.together(lambda: Prepared.open(data))
+        _check_agreement(recipe, prepared, data)
+        albums, pending = hosts.together(lambda: _components(recipe, prepared, devices))
         # Claimed only now, so that a mistake in the recipe does not tie the workdir to it.
-        run.claim(recipe, prepared.fingerprint)
+        hosts.on_leader(lambda: folder.claim(recipe, prepared.fingerprint))
 
         parts = {"lexicon": prepared.lexicon.to_part()}
-        for name, (component, params) in pending.items():
-            parts[name] = Part(_fit(component, params, prepared, run), component.words)
-        ModelFolder(recipe, sorted(albums), prepared.takes_photos, parts).save(run.model)
-        return run.model
+        with hosts.watching_sigterm() as told_to_stop:
+            for name, (component, params) in pending.items():
+                run = Run(folder, devices, told_to_stop, profile)
+                parts[name] = Part(_fit(run, component, params, prepared), component.words)
+        hosts.on_leader(lambda: ModelFolder(recipe, sorted(albums), prepared.takes_photos, parts).save(folder.model))
+        return folder.model
+
+
+def _check_agreement(recipe: Recipe, prepared: Prepared, data: PathLike) -> None:
+    """Hosts that disagreed on the recipe would wait for each other for ever, or average unlike gradients."""
+    runs = [json.loads(run) for run in hosts.gather(json.dumps([dataclasses.asdict(recipe), prepared.fingerprint]))]
+    for host, (settings, fingerprint) in enumerate(runs):
+        if changed := differences(from_dict(Recipe, runs[0][0]), from_dict(Recipe, settings), free=True):
+            raise UserError(f"host {host} has another recipe than host 0 ({changed})")
+        if fingerprint != runs[0][1]:
+            raise UserError(f"{data}: is other data on host {host} than on host 0")
+    if changed := differences(prepared.config, recipe.data, "config.data"):
+        raise UserError(f"{data}: was prepared for another recipe ({changed}); run `vst prepare` with this one")
+
+
+def _components(
+    recipe: Recipe, prepared: Prepared, devices: Devices
+) -> tuple[set[str], dict[str, tuple[Component, Tree]]]:
+    """The albums that the model will have seen, and each of its components with its first parameters."""
+    albums, pending = set(prepared.trained_albums), {}
+    for name, kind in zip(("selector", "writer"), component_classes(recipe), strict=True):
+        start, start_from = None, getattr(recipe, name).start_from
+        if start_from:
+            start, earlier_albums = _earlier(as_path(start_from), prepared)
+            albums |= set(earlier_albums)
+        component = kind(recipe, prepared.lexicon, recipe.dtype)
+        for stage in component.stages():
+            size, microbatches = stage.schedule.batch_size, stage.schedule.microbatches
+            if stage.schedule.epochs and size % (devices.count * microbatches):
+                raise UserError(
+                    f"the {stage.name} stage's batch_size, {size}, does not divide among {devices.count} devices and "
+                    f"{microbatches} microbatches; make it a multiple of {devices.count * microbatches}"
+                )
+        component.words = start.words if start else component.learn_words(prepared.split("train"))
+        pending[name] = component, _first_params(component, prepared, start, start_from)
+    return albums, pending
 
 
 def _earlier(path: Path, prepared: Prepared) -> tuple[Part, list[str]]:
@@ -63,21 +98,22 @@ def _earlier(path: Path, prepared: Prepared) -> tuple[Part, list[str]]:
     return model.parts[path.stem], model.trained_albums
 
 
-def _first_params(component: Component, prepared: Prepared, start: Part | None, start_from: str) -> parallel.Tree:
+def _first_params(component: Component, prepared: Prepared, start: Part | None, start_from: str) -> Tree:
     if not component.stages():
         return {}
-    example = component.inputs(batches.collate([prepared.split("train")[0]]), np.random.default_rng(0), None)
-    params = component.init(jax.random.key(component.recipe.seed), example)
+    example = Feed(component, [prepared.split("train")[0]]).inputs(np.zeros(jax.process_count(), int), (), None)
+    params = parallel.fetch(component.init(jax.random.key(component.recipe.seed), example))
     if start is None:
         return params
     if jax.tree.map(np.shape, start.arrays) != jax.tree.map(np.shape, params):
         raise UserError(f"start_from {start_from}: its parameters do not have the shapes that this recipe gives")
-    return jax.device_put(start.arrays)
+    return start.arrays
 
 
-def _fit(component: Component, params: parallel.Tree, prepared: Prepared, run: Workdir) -> parallel.Tree:
-    validation = prepared.split("val") if prepared.has("val") else []
+def _fit(run: Run, component: Component, params: Tree, prepared: Prepared) -> Tree:
+    training = Feed(component, prepared.split("train"))
+    validation = Feed(component, prepared.split("val") if prepared.has("val") else [])
     for stage in component.stages():
         if stage.schedule.epochs:
-            params = train_stage(component, stage, params, prepared.split("train"), validation, run)
+            params = StageTrainer(run, component, stage, training, validation).train(params)
     return params

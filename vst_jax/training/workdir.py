@@ -1,17 +1,19 @@
-"""A run's folder: `run.json`, `metrics.jsonl`, `checkpoints/` and, at the end, `model/`."""
+"""A run's folder: `run.json`, `metrics.jsonl`, `tensorboard/`, `checkpoints/` and, at the end, `model/`."""
 
 import contextlib
 import dataclasses
-import json
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import filelock
 
+from vst_jax import buckets, hosts
 from vst_jax.config import Recipe, differences, from_dict
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike, replacing, write_json
+from vst_jax.files import DRAFT, PathLike, as_path, write_json
 from vst_jax.model_folder import read_manifest
+from vst_jax.training.journal import METRICS
 
 FORMAT_VERSION = 1
 
@@ -19,6 +21,7 @@ FORMAT_VERSION = 1
 @dataclasses.dataclass(frozen=True)
 class Workdir:
     path: Path
+    check_held: Callable[[], None]  # Raises if another run has taken the workdir over.
 
     @property
     def model(self) -> Path:
@@ -28,49 +31,50 @@ class Workdir:
     def checkpoints(self) -> Path:
         return self.path / "checkpoints"
 
-    @property
-    def metrics(self) -> Path:
-        return self.path / "metrics.jsonl"
-
-    def log(self, stage: str, step: int, **values: float) -> None:
-        with self.metrics.open("a", encoding="utf-8") as file:
-            file.write(json.dumps({"stage": stage, "step": step} | values) + "\n")
-
-    def rewind(self, stage: str, step: int) -> None:
-        """Forgets what a stage logged after `step`, since it will be run again, and any line cut short."""
-        lines = self.metrics.read_text("utf-8").split("\n")[:-1] if self.metrics.exists() else []
-        kept = [line for line in lines if (row := json.loads(line))["stage"] != stage or row["step"] <= step]
-        with replacing(self.metrics) as draft:
-            draft.write_text("".join(f"{line}\n" for line in kept), encoding="utf-8")
-
     def claim(self, recipe: Recipe, fingerprint: str) -> None:
         """Marks a new workdir as this run's, or checks that an old one is."""
         manifest = self.path / "run.json"
         if not manifest.exists():
-            for path in (self.model, self.checkpoints, self.metrics):
+            for path in (self.model, self.checkpoints, self.path / METRICS):
                 if path.exists():
                     raise UserError(f"{path}: is not from a run, and training would replace it; choose another workdir")
             settings = dataclasses.asdict(recipe)
             write_json(manifest, {"format_version": FORMAT_VERSION, "recipe": settings, "data": fingerprint})
         run = read_manifest(manifest, FORMAT_VERSION, "a workdir")
-        began = from_dict(Recipe, run["recipe"])
-        # These do not touch the weights, so a finished run can be run again to store other values for them.
-        began.decoding, began.selector.cliques = recipe.decoding, recipe.selector.cliques
-        began.selector.picks, began.selector.threshold = recipe.selector.picks, recipe.selector.threshold
-        began.checkpoint_every, began.saved_dtype = recipe.checkpoint_every, recipe.saved_dtype
-        if changed := differences(began, recipe):
+        if changed := differences(from_dict(Recipe, run["recipe"]), recipe):
             raise UserError(f"{self.path}: holds a run of another recipe ({changed}); choose another workdir")
         if run["data"] != fingerprint:
             raise UserError(f"{self.path}: holds a run on other data; choose another workdir")
 
 
 @contextlib.contextmanager
-def open_workdir(path: PathLike) -> Iterator[Workdir]:
-    """The workdir, for one process at a time."""
-    Path(path).mkdir(parents=True, exist_ok=True)
+def _held(path: Path) -> Iterator[Callable[[], None]]:
+    taken = UserError(f"{path}: another run is using this workdir")
+    if buckets.holds(path):
+        with buckets.lease(path / ".lock", taken) as check:
+            yield check
+        return
+    path.mkdir(parents=True, exist_ok=True)
     try:
-        lock = filelock.FileLock(Path(path, ".lock")).acquire(blocking=False)
+        lock = filelock.FileLock(path / ".lock").acquire(blocking=False)
     except filelock.Timeout as error:
-        raise UserError(f"{path}: another run is using this workdir") from error
+        raise taken from error
     with lock:
-        yield Workdir(Path(path))
+        for pattern in (".model.*", ".metrics.jsonl.*", ".run.json.*", "checkpoints/*/.*"):
+            for draft in path.glob(pattern + DRAFT):
+                shutil.rmtree(draft)
+        yield lambda: None
+
+
+@contextlib.contextmanager
+def open_workdir(given: PathLike) -> Iterator[Workdir]:
+    """The workdir, for one run at a time. Only the leader touches it."""
+    path = hosts.together(lambda: as_path(given))
+    with contextlib.ExitStack() as stack:
+        check = hosts.on_leader(lambda: stack.enter_context(_held(path)))
+        try:
+            yield Workdir(path, check or (lambda: None))
+        except OSError as error:
+            if error.strerror and not error.filename:  # A full disk names no file.
+                error.filename = str(path)
+            raise

@@ -2,16 +2,15 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Array, Int
 
-from vst_jax import parallel
-from vst_jax.component import Component
+from vst_jax.component import Component, Randoms
 from vst_jax.concepts import prose
-from vst_jax.config import DecodingConfig
-from vst_jax.data.batches import Example
+from vst_jax.config import WINDOW, DecodingConfig
 from vst_jax.decoding.beam import Beam
 from vst_jax.decoding.loop import Search
 from vst_jax.decoding.rules import Vocabulary
@@ -55,47 +54,57 @@ class Writer(Component):
         """Whatever `generate` takes, worked out once."""
         return params, self.constants
 
-    def cost(self, example: Example) -> int:
-        return sum(map(len, example["passages"]))
+    def gold_concepts(self, batch: Batch, randoms: Randoms | None = None) -> list[Concepts]:
+        """With `randoms`, noisy ones: a writer learns from those, since a selector's will be partly wrong."""
+        stories = []
+        for story, mask in enumerate(batch["photo_mask"]):
+            ids = np.where(batch["gold"][story], batch["candidates"][story], -1)[mask]
+            rows = [row[row >= 0] for row in ids] if randoms is None else self._noise(ids, randoms[story])
+            stories.append(list(map(self.lexicon.spell, rows)))
+        return stories
 
-    def inputs(self, batch: Batch, random: np.random.Generator, progress: float | None) -> Batch:
-        """A writer learns from the gold concepts, with noise, since a selector's will be partly wrong."""
+    def inputs(self, batch: Batch, randoms: Randoms, progress: float | None) -> Batch:
         if progress is not None:
-            stories, photos = batch["photo_mask"].shape
-            cut = random.random(stories) < self.recipe.writer.shorten
-            kept = np.where(cut, random.integers(1, photos, stories), photos)
-            batch = batch | {"photo_mask": batch["photo_mask"] & (np.arange(photos) < kept[:, None])}
-        concepts = [
-            [self.lexicon.spell(self._noise(candidates[photo][gold[photo]], random)) for photo in np.flatnonzero(mask)]
-            for candidates, gold, mask in zip(batch["candidates"], batch["gold"], batch["photo_mask"], strict=True)
-        ]
-        return self.source(batch, concepts) | self.target(batch)
+            cut, share = np.array([random.random(2) for random in randoms]).T
+            kept = np.where(cut < self.recipe.writer.shorten, 1 + (share * (WINDOW - 1)).astype(int), WINDOW)
+            batch = batch | {"photo_mask": batch["photo_mask"] & (np.arange(WINDOW) < kept[:, None])}
+        return self.source(batch, self.gold_concepts(batch, randoms)) | self.target(batch)
+
+    def samples(self, params: Tree, batch: Batch) -> list[str]:
+        weights, seeds = self.devices.share(self.decoding_weights(params)), range(len(batch["tags"]))
+        return [" ".join(told) for (told,) in self.write(weights, batch, self.gold_concepts(batch), seeds, 1, True)]
 
     def write(
         self, weights: Tree, batch: Batch, concepts: list[Concepts], seeds: Sequence[int], samples: int, readable: bool
     ) -> list[list[list[str]]]:
         """For each story, `samples` lists of passages. Only a `readable` story is sure to have no placeholder."""
         config = self.recipe.decoding
-        vocabulary, search = self._vocabularies(config.placeholders and not readable), _search(config, samples)
+        compiled, search = self.compiled(config.placeholders and not readable, samples), _search(config, samples)
         rows = self.source(batch, concepts), np.array(seeds, np.uint32)
         sizes = sorted({max(1, size // search.lanes) for size in _BATCH_SIZES})
-        tokens = parallel.map_rows(lambda rows: self._compiled(weights, *rows, vocabulary, search), rows, sizes)
+        tokens = self.devices.map_rows(compiled, weights, rows, sizes)
         return [
             [[prose.finish(text) for text in self.passages(lane)[: len(plan)]] for lane in lanes[:samples]]
             for lanes, plan in zip(tokens, concepts, strict=True)
         ]
+
+    def compiled(self, placeholders: bool, samples: int) -> Any:
+        """`generate` on the devices, from the weights and from rows of sources and seeds."""
+        return self._compiled(placeholders, _search(self.recipe.decoding, samples))
 
     @functools.cached_property
     def _noise(self) -> ConceptNoise:
         return ConceptNoise(self.lexicon, self.recipe.writer)
 
     @functools.cached_property
-    def _vocabularies(self) -> Callable[[bool], Vocabulary]:
-        return functools.cache(self.vocabulary)
+    def _compiled(self) -> Callable[..., Any]:
+        @functools.cache
+        def compiled(placeholders: bool, search: Search) -> Any:
+            vocabulary = self.vocabulary(placeholders)
 
-    @functools.cached_property
-    def _compiled(self) -> jax.stages.Wrapped:
-        def generate(weights: Tree, source: Batch, seeds: Array, vocabulary: Vocabulary, search: Search) -> Array:
-            return self.generate(weights, source, jax.vmap(jax.random.key)(seeds), vocabulary, search)
+            def generate(weights: Tree, rows: tuple[Batch, Array]) -> Array:
+                return self.generate(weights, rows[0], jax.vmap(jax.random.key)(rows[1]), vocabulary, search)
 
-        return jax.jit(generate, static_argnames="search")
+            return self.devices.compile_rows(generate)
+
+        return compiled

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -25,13 +25,14 @@ from vst_jax.writers import MIN_WORDS, Concepts, Writer
 
 _SOURCE_LENGTHS = (16, 64, 80, 96, 128, 256, 512, 1024)
 _TARGET_LENGTHS = (48, 64, 80, 96, 128, 192, 256, 512, 1024)
+_WORD = re.compile(r" ?\S+|\s+?(?= \S)|\s+")
 _MARKUP = re.compile(r"[<>\x00-\x1f\x7f]")  # Special tokens and control characters.
 
 
 class BartStoryWriter(Writer):
     @functools.cached_property
     def _base(self) -> pretrained.Pretrained:
-        base = pretrained.bart(self.recipe.writer.base, self.dtype, self.recipe.writer.dropout)
+        base = pretrained.bart(self.recipe.writer.base, self.dtype, self.recipe.writer.dropout, self.recipe.remat)
         if self.recipe.writer.max_tokens > (limit := base.module.shape.max_position_embeddings):
             raise UserError(f"--config.writer.max_tokens must be at most {limit} for {self.recipe.writer.base}")
         return base
@@ -46,7 +47,12 @@ class BartStoryWriter(Writer):
         return token
 
     def _encode(self, text: str) -> list[int]:
-        return self._tokenizer.encode(text, add_special_tokens=False).ids
+        """BART's tokens never cross the space before a word, so each word is worked out once."""
+        return [token for word in _WORD.findall(text) for token in self._word_tokens(word)]
+
+    @functools.cached_property
+    def _word_tokens(self) -> Callable[[str], list[int]]:
+        return functools.lru_cache(1 << 17)(lambda word: self._tokenizer.encode(word, add_special_tokens=False).ids)
 
     def learn_words(self, training: Sequence[Example]) -> list[str]:
         """The tokens of the training stories, and of the concepts as they may be written."""
@@ -68,11 +74,14 @@ class BartStoryWriter(Writer):
         return np.array(tokens or range(self._base.module.shape.vocab_size), np.int32)
 
     @functools.cached_property
-    def _outputs(self) -> dict[int, int]:
-        return {token: index for index, token in enumerate(self._kept.tolist())}
+    def _outputs(self) -> np.ndarray:
+        """Each token's place in `_kept`, or -1. The last entry is for -1 itself."""
+        places = np.full(self._base.module.shape.vocab_size + 1, -1, np.int32)
+        places[self._kept] = np.arange(len(self._kept))
+        return places
 
-    def _length(self, rows: list[list[int]], lengths: tuple[int, ...]) -> int:
-        return min(bucket(max(map(len, rows)), lengths), self._base.module.shape.max_position_embeddings)
+    def _length(self, needed: int, lengths: tuple[int, ...]) -> int:
+        return min(bucket(needed, lengths), self._base.module.shape.max_position_embeddings)
 
     def build(self) -> BartWriter:
         bart = self._base.module
@@ -84,9 +93,9 @@ class BartStoryWriter(Writer):
 
     @functools.cached_property
     def constants(self) -> Tree:
-        return {"bart": self._compact(self._base.params())} if self.recipe.writer.lora_rank else {}
+        return {"bart": self.compact(self._base.params())} if self.recipe.writer.lora_rank else {}
 
-    def _compact(self, bart: Tree) -> Tree:
+    def compact(self, bart: Tree) -> Tree:
         return pretrained.cast_matrices(bart, self.dtype, "tokens")
 
     def init(self, key: Array, inputs: Batch) -> Tree:
@@ -96,19 +105,35 @@ class BartStoryWriter(Writer):
             return params | {"lora": lora.init(self.constants["bart"], rank, lora_key)}
         return params | {"bart": self._base.params()}
 
-    def source(self, batch: Batch, concepts: list[Concepts]) -> Batch:
+    def _source_rows(self, batch: Batch, concepts: list[Concepts]) -> tuple[list[list[int]], list[list[int]]]:
+        """Each story's tokens, and the photo that each belongs to."""
         config, shape = self.recipe.writer, self._base.module.shape
         rows, owners = [], []
-        for plan, tags in zip(concepts, batch["tags"], strict=True):
+        for plan, tags in zip(concepts, batch["tags"][..., : config.tags].tolist(), strict=True):
             row, owner = [shape.bos_token_id] + [shape.pad_token_id] * WINDOW, [-1, *range(WINDOW)]
             for photo, words in enumerate(plan if config.concepts or config.tags else ()):
-                seeds = self.lexicon.spell(tags[photo][: config.tags])
+                seeds = self.lexicon.spell(tags[photo])
                 parts = (words if config.concepts else []) + ([";", *seeds] if seeds else [])
-                tokens = [self._separator, *self._encode("".join(f" {part}" for part in parts))]
+                tokens = [self._separator, *(token for part in parts for token in self._word_tokens(f" {part}"))]
                 row, owner = row + tokens, owner + [photo] * len(tokens)
             rows.append([*row, shape.eos_token_id])
             owners.append(owner)
-        length = self._length(rows, _SOURCE_LENGTHS)
+        return rows, owners
+
+    def _target_rows(self, batch: Batch) -> list[list[int]]:
+        return [
+            [token for text in passages[:count] for token in (*self._encode(f" {text}"), self._separator)]
+            for passages, count in zip(batch["passages"], batch["photo_mask"].sum(axis=1), strict=True)
+        ]
+
+    def lengths(self, batch: Batch) -> dict[str, Sequence[int]]:
+        """Noise drops more tokens than it adds. In the rare story where it does not, the last tags are cut."""
+        targets, sources = self._target_rows(batch), self._source_rows(batch, self.gold_concepts(batch))[0]
+        return {"target_length": list(map(len, targets)), "source_length": list(map(len, sources))}
+
+    def source(self, batch: Batch, concepts: list[Concepts]) -> Batch:
+        shape, (rows, owners) = self._base.module.shape, self._source_rows(batch, concepts)
+        length = self._length(batch.get("source_length", max(map(len, rows))), _SOURCE_LENGTHS)
         mask = padded(rows, length) >= 0
         mask[:, PHOTOS_AT : PHOTOS_AT + WINDOW] = batch["photo_mask"]
         return {
@@ -120,15 +145,10 @@ class BartStoryWriter(Writer):
         }
 
     def target(self, batch: Batch) -> Batch:
-        rows = [
-            [token for text in passages[: mask.sum()] for token in (*self._encode(f" {text}"), self._separator)]
-            for passages, mask in zip(batch["passages"], batch["photo_mask"], strict=True)
-        ]
-        target = padded(rows, self._length(rows, _TARGET_LENGTHS))
+        target = padded(self._target_rows(batch), self._length(batch["target_length"], _TARGET_LENGTHS))
         ends = target == self._separator
         # A token of a validation story that cannot be written is left out of the loss.
-        target = np.array([[self._outputs.get(token, -1) for token in row] for row in target.tolist()], np.int32)
-        return {"target": target, "target_photo": (ends.cumsum(axis=1) - ends).astype(np.int32)}
+        return {"target": self._outputs[target], "target_photo": (ends.cumsum(axis=1) - ends).astype(np.int32)}
 
     def loss(self, params: Tree, constants: Tree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
         weights = constants | params
@@ -137,7 +157,7 @@ class BartStoryWriter(Writer):
 
     def decoding_weights(self, params: Tree) -> Tree:
         bart = lora.merge(self._base.params(), params["lora"]) if "lora" in params else params["bart"]
-        return {"adapter": params["adapter"], "bart": self._compact(bart)}
+        return {"adapter": params["adapter"], "bart": self.compact(bart)}
 
     def vocabulary(self, placeholders: bool) -> Vocabulary:
         texts = self._tokenizer.decode_batch(self._kept[:, None].tolist(), skip_special_tokens=False)
@@ -146,7 +166,7 @@ class BartStoryWriter(Writer):
             banned |= [text.strip().lower() in prose.PLACEHOLDERS or "[" in text or "]" in text for text in texts]
         starts_word = np.array([text[:1] == " " and text[1:2].isalnum() for text in texts])
         ends_sentence = np.array([bool(prose.SENTENCE_END.search(text)) for text in texts])
-        return Vocabulary(self._outputs[self._separator], *map(jnp.asarray, (banned, starts_word, ends_sentence)))
+        return Vocabulary(int(self._outputs[self._separator]), *map(jnp.asarray, (banned, starts_word, ends_sentence)))
 
     def generate(self, weights: Tree, source: Batch, keys: Array, vocabulary: Vocabulary, search: Search) -> Array:
         shape, length = self._base.module.shape, self.recipe.writer.max_tokens

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from vst_jax.component import Losses, Stage, padded, token_losses
+from vst_jax.component import Losses, Randoms, Stage, padded, token_losses
 from vst_jax.concepts import prose, treebank
 from vst_jax.config import WINDOW
 from vst_jax.data.batches import Example
@@ -46,13 +46,15 @@ class RnnStoryWriter(Writer):
     def stages(self) -> list[Stage]:
         return [Stage("writer", self.recipe.writer.schedule)]
 
-    def cost(self, example: Example) -> int:
-        return max(len(text.split()) for text in example["sentences"])
+    def lengths(self, batch: Batch) -> dict[str, Sequence[int]]:
+        words = [1 + max(len(text.split()) for text in story) for story in batch["sentences"]]
+        return {"target_length": words, "concept_count": batch["gold"].sum(axis=-1).max(axis=-1)}
 
     def concept_ids(self, batch: Batch, concepts: list[Concepts]) -> np.ndarray:
         photos = [words for plan in concepts for words in plan + [[]] * (WINDOW - len(plan))]
         rows = [[self.lexicon.ids[word] for word in words] for words in photos]
-        return padded(rows, bucket(max(map(len, rows)), _CONCEPT_COUNTS)).reshape(len(concepts), WINDOW, -1)
+        count = bucket(batch.get("concept_count", max(map(len, rows))), _CONCEPT_COUNTS)
+        return padded(rows, count).reshape(len(concepts), WINDOW, -1)
 
     def source(self, batch: Batch, concepts: list[Concepts]) -> Batch:
         mask, ids = batch["photo_mask"], self.concept_ids(batch, concepts)
@@ -65,14 +67,14 @@ class RnnStoryWriter(Writer):
             for text, present in zip(story, mask, strict=True)
         ]
         limit = self.recipe.writer.max_tokens
-        length = bucket(max(map(len, rows)), [*(length for length in _LENGTHS if length < limit), limit])
+        length = bucket(batch["target_length"], [*(length for length in _LENGTHS if length < limit), limit])
         return {"target": padded(rows, length).reshape(-1, WINDOW, length)}
 
-    def inputs(self, batch: Batch, random: np.random.Generator, progress: float | None) -> Batch:
+    def inputs(self, batch: Batch, randoms: Randoms, progress: float | None) -> Batch:
         """Hide-and-tell (Jung et al. 2020): late in training some photos are blanked, and still written about."""
-        inputs = super().inputs(batch, random, progress)
+        inputs = super().inputs(batch, randoms, progress)
         hidden = sum(progress is not None and progress >= share for share in self.recipe.writer.blinding)
-        ranks = random.random(inputs["seen"].shape).argsort(axis=1)
+        ranks = np.array([random.permutation(WINDOW) for random in randoms])
         return inputs | {"seen": inputs["seen"] & (ranks >= hidden)}
 
     def loss(self, params: Tree, constants: Tree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
