@@ -38,8 +38,7 @@ parity: $(PEERS)/.installed
 	$(PEERS)/bin/pytest -m parity
 
 bench: $(PEERS)/.installed
-	$(PEERS)/bin/python -m benchmarks decode
-	$(PEERS)/bin/python -m benchmarks cliques
+	$(PEERS)/bin/python -m benchmarks all
 
 # PHOTOS is a folder of any photos outside val and test. Without it the mean photo is kept from the present model.
 starter: install

@@ -5,21 +5,34 @@ import dataclasses
 import importlib
 import json
 
-NAMES = ("decode", "cliques", "scale", "memory")
+NAMES = ("decode", "train", "select", "cliques", "features", "tell", "start", "sweep", "scale", "memory")
+_COLUMNS = {
+    "ours": ".4g",
+    "peer": ".4g",
+    "ratio": ".2f",
+    "of_limit": ".0%",
+    "compiling": ".1f",
+    "ours_gb": ".1f",
+    "peer_gb": ".1f",
+}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("name", choices=NAMES)
+    parser.add_argument("name", choices=(*NAMES, "all"))
     parser.add_argument("--random_weights", action="store_true", help="use the real shapes, and download nothing")
+    parser.add_argument("--size", choices=("base", "large"), default="base", help="BART's, with --random_weights")
     parser.add_argument("--repeats", type=int, default=3, help="timed runs of each side, after one to warm up")
     options = parser.parse_args()
+    if options.random_weights and options.name in ("all", "tell", "start"):
+        parser.error("tell and start need the bundled model's real base models")
     rows = []
-    print(f"{'case':<46}{'ours, s':>10}{'first run':>11}{'peer, s':>10}{'ratio':>8}  peer")
-    for row in importlib.import_module(f"benchmarks.{options.name}").run(options):
-        times = f"{row.ours:>10.4g}{row.first_run:>11.3g}{row.peer:>10.4g}"
-        print(f"{row.case:<46}{times}{row.ratio:>8.2f}  {row.peer_name}", flush=True)
-        rows.append(dataclasses.asdict(row))
+    print(f"{'case':<54}", *(f"{name:>9}" for name in _COLUMNS), " peer_name")
+    for name in NAMES if options.name == "all" else [options.name]:
+        for row in map(dataclasses.asdict, importlib.import_module(f"benchmarks.{name}").run(options)):
+            cells = ("" if row[column] is None else format(row[column], form) for column, form in _COLUMNS.items())
+            print(f"{row['case']:<54}", *(f"{cell:>9}" for cell in cells), "", row["peer_name"], flush=True)
+            rows.append(row)
     print(json.dumps(rows))
 
 

@@ -1,76 +1,72 @@
-"""Decoding with bart-base, encoder included, against transformers on PyTorch: same weights, inputs and token counts."""
+"""Decoding with BART, encoder included, against transformers and CTranslate2: same weights, inputs and token counts."""
 
 import argparse
-import functools
-import tempfile
+import importlib.util
 from collections.abc import Iterator
-from typing import Any
 
 import jax
 import numpy as np
-import torch
-import transformers
 
-from benchmarks.plain_bart import generate
-from benchmarks.timing import Row, compare
+from benchmarks import checkpoints
+from benchmarks.machine import bart_weights, machine
+from benchmarks.plain_bart import decoding_weights, generate
+from benchmarks.timing import Row, compare, sides
 from vst_jax.decoding.beam import Beam
-from vst_jax.decoding.loop import Search
 from vst_jax.decoding.sampling import Greedy, Nucleus
-from vst_jax.models import pretrained, weights
+from vst_jax.models import pretrained
+from vst_jax.models.bart import BartShape
 
 TOKENS = 64
-_BASE: dict[str, Any] = {"d_model": 768} | {
-    f"{stack}_{name}": value
-    for stack in ("encoder", "decoder")
-    for name, value in (("layers", 6), ("attention_heads", 12), ("ffn_dim", 3072))
-}
-_SEARCHES: dict[str, tuple[Search, dict[str, Any]]] = {
-    "greedy": (Greedy(), {}),
-    "nucleus": (Nucleus(1, 0.9, 0.9), {"do_sample": True, "temperature": 0.9, "top_p": 0.9, "top_k": 0}),
-    "beam 3": (Beam(3), {"num_beams": 3}),
-}
+_SEARCHES = {"greedy": Greedy(), "nucleus": Nucleus(1, 0.9, 0.9), "beam 3": Beam(3)}
 
 
-class _Sides:
+class Ours:
     def __init__(self, folder: str, dtype: str) -> None:
         base = pretrained.bart(folder, dtype)
-        self._module, self._params = base.module, pretrained.cast_matrices(base.params(), dtype, "tokens")
-        self._device = "cuda" if jax.default_backend() == "gpu" else "cpu"
-        peer = transformers.BartForConditionalGeneration.from_pretrained(folder, dtype=getattr(torch, dtype))
-        self._peer = peer.to(self._device).eval()  # type: ignore[arg-type, unused-ignore]
-        ids = {"decoder_start_token_id": 2, "eos_token_id": 2, "forced_eos_token_id": 2, "pad_token_id": 1}
-        self._peer.generation_config = transformers.GenerationConfig(**ids)
+        self._module, self._params = base.module, decoding_weights(base)
+        if dtype == "float32" and jax.default_backend() != "cpu":
+            jax.config.update("jax_default_matmul_precision", "highest")  # As PyTorch's; a GPU would use TF32.
 
-    def ours(self, source: np.ndarray, search: str) -> np.ndarray:
-        return np.asarray(
-            generate(self._module, self._params, source, source > 0, _SEARCHES[search][0], TOKENS, TOKENS)
-        )
-
-    def peer(self, source: np.ndarray, search: str) -> np.ndarray:
-        lengths = {"max_new_tokens": TOKENS, "min_new_tokens": TOKENS - 1}
-        with torch.inference_mode():
-            tokens = self._peer.generate(torch.tensor(source, device=self._device), **lengths, **_SEARCHES[search][1])
-        return tokens[:, 1:].cpu().numpy()
+    def decode(self, source: np.ndarray, search: str, tokens: int) -> np.ndarray:
+        return np.asarray(generate(self._module, self._params, source, source > 0, _SEARCHES[search], tokens, tokens))
 
 
-def _source(stories: int) -> np.ndarray:
+def source(stories: int) -> np.ndarray:
     return np.random.default_rng(stories).integers(4, 20_000, (stories, TOKENS))
 
 
+def _floor(shape: BartShape, dtype: str, stories: int, lanes: int) -> float:
+    """Each step reads the decoder's weights, the source's keys and values, and on average half of the lanes' own."""
+    encoder, decoder = bart_weights(shape)
+    cached = 2 * shape.decoder_layers * shape.d_model * TOKENS * stories * (1 + lanes / 2) * np.dtype(dtype).itemsize
+    return machine().floor(dtype, encoder, stories * TOKENS) + TOKENS * machine().floor(
+        dtype, decoder, stories * lanes, cached
+    )
+
+
+def _peers(folder: str, dtype: str) -> list[tuple[object, ...]]:
+    peers: list[tuple[object, ...]] = [("transformers", "peers.bart:Decoder", folder, dtype)]
+    if machine().gpu:
+        peers.append(("transformers, compiled static cache", "peers.bart:Decoder", folder, dtype, True))
+    elif importlib.util.find_spec("ctranslate2"):
+        kind = "float32" if dtype == "float32" else "int8"
+        peers.append((f"CTranslate2 {kind}", "peers.ctranslate:Decoder", folder, kind))
+    return peers
+
+
 def run(options: argparse.Namespace) -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as folder:
-        if options.random_weights:
-            torch.manual_seed(0)
-            transformers.BartForConditionalGeneration(transformers.BartConfig(**_BASE)).save_pretrained(folder)
-        else:
-            folder = str(weights.locate("facebook/bart-base"))
-        many = 256 if jax.default_backend() == "gpu" else 32
+    many = 256 if machine().gpu else 32
+    with checkpoints.bart(options) as folder:
         for dtype in ("float32", "bfloat16"):
-            sides = _Sides(folder, dtype)
-            if dtype == "float32":
-                with jax.default_matmul_precision("highest"):
-                    np.testing.assert_array_equal(sides.ours(_source(2), "greedy"), sides.peer(_source(2), "greedy"))
-            for search, stories in (("nucleus", many), ("nucleus", 1), ("beam 3", 32)):
-                case = f"{search}, {stories} × {TOKENS} tokens, {dtype}"
-                ours, peer = (functools.partial(side, _source(stories), search) for side in (sides.ours, sides.peer))
-                yield compare(case, ours, peer, "transformers on PyTorch", options.repeats)
+            with sides(("ours", "decode:Ours", folder, dtype), *_peers(folder, dtype)) as contenders:
+                if dtype == "float32":
+                    # The last token is left out: transformers and we force an end there, and CTranslate2 does not.
+                    ours, *others = (side("decode", source(2), "greedy", 16)[:, :-1] for side in contenders)
+                    np.testing.assert_array_equal(others, [ours] * len(others))
+                for search, stories in (("nucleus", many), ("nucleus", 1), ("beam 3", 32)):
+                    case, work = (
+                        f"{search}, {stories} × {TOKENS} tokens, {dtype}",
+                        ("decode", source(stories), search, TOKENS),
+                    )
+                    floor = _floor(checkpoints.BART[options.size], dtype, stories, _SEARCHES[search].lanes)  # type: ignore[attr-defined]
+                    yield from compare(case, contenders, work, options.repeats, floor)

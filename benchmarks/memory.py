@@ -32,7 +32,9 @@ def _gigabytes(name: str, part: str, count: int, settings: dict[str, bool], toke
     recipe = dataclasses.replace(recipes.load(name), **settings)  # type: ignore[arg-type]
     devices = parallel.Devices(parallel.mesh(jax.devices("cpu")), recipe.shard_state)
     with tempfile.TemporaryDirectory() as folder:
-        step, arguments = shapes.last_stage(shapes.components(recipe, tokenizer, Path(folder))[part == "writer"], devices)
+        step, arguments = shapes.last_stage(
+            shapes.components(recipe, tokenizer, Path(folder))[part == "writer"], devices
+        )
         used = step.lower(*arguments).compile(_OPTIONS).memory_analysis()
     return (used.argument_size_in_bytes + used.temp_size_in_bytes) / 1e9
 

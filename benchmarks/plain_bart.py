@@ -5,12 +5,20 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array
+import numpy as np
+from jax import Array
 
 from vst_jax.decoding.loop import Search, decode
 from vst_jax.decoding.rules import Rules, Vocabulary
-from vst_jax.models.bart import Bart, empty_cache
+from vst_jax.models import pretrained
+from vst_jax.models.bart import Bart, Cache, decoding_head, head_logits
 from vst_jax.parallel import Tree
+
+
+def decoding_weights(base: pretrained.Pretrained) -> Tree:
+    params, module = base.params(), base.module
+    head = decoding_head(params, np.arange(module.shape.vocab_size), module.dtype)
+    return pretrained.cast_matrices(params, module.dtype, "tokens") | {"head": head}
 
 
 @jax.jit(static_argnames=("module", "search", "length", "no_repeat_ngram"))
@@ -28,14 +36,14 @@ def generate(
     """As `max_new_tokens=length` with a forced end token, and `min_new_tokens=min_length`."""
     shape = module.shape
     apply: Any = functools.partial(module.apply, {"params": params})
-    memory, head = apply(apply(source, method="embed"), mask, method="encode"), apply(method="head")
+    memory = apply(apply(source, method="embed"), mask, method="encode")
 
     def step(cache: Tree, last: Array, position: Array, _closed: Array) -> tuple[Array, Tree]:
         x, cache = apply(apply(last[:, None], method="embed"), memory, mask, cache, position, method="decode")
-        return apply(x[:, 0], head, method="logits"), cache
+        return head_logits(params["head"], x[:, 0]), cache
 
     vocabulary = Vocabulary.plain(shape.vocab_size, shape.eos_token_id)
     rules = Rules(vocabulary, jnp.ones(len(source), int), min_length, no_repeat_ngram=no_repeat_ngram)
-    cache = empty_cache(shape, len(source) * search.lanes, length)
+    cache = Cache.empty(shape, module.dtype, len(source) * search.lanes, search.group, length)
     keys = jax.random.split(jax.random.key(seed), len(source))
     return decode(step, cache, shape.decoder_start_token_id, length, rules, search, keys)[:, 0]

@@ -13,7 +13,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from benchmarks.timing import Row, in_new_process
+from benchmarks.timing import Row, in_new_process, within
 from vst_jax import parallel, recipes
 from vst_jax.config import WINDOW, DataConfig, Recipe
 from vst_jax.data import conceptnet, vist
@@ -93,10 +93,6 @@ def _feed(recipe: Recipe, root: Path) -> list[float]:
     return rates
 
 
-def _within(case: str, ours: float, limit: float) -> Row:
-    return Row(case, ours, limit, "the limit", limit / ours)
-
-
 def run(options: argparse.Namespace) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         # Only the words' embeddings come from the small SigLIP; BART's tokenizer is the real one, if it can be had.
@@ -110,7 +106,7 @@ def run(options: argparse.Namespace) -> Iterator[Row]:
             _, took, peak = in_new_process(_prepare, recipe.data, root)
             seconds.append(took)
             size = sum(path.stat().st_size for path in (root / "prepared").rglob("*")) / 1e9
-            yield _within(f"prepare {stories} stories ({size:.1f} GB in {took:.0f} s), peak GB", peak, _GIGABYTES)
+            yield within(f"prepare {stories} stories ({size:.1f} GB in {took:.0f} s), peak GB", peak, _GIGABYTES)
         yield Row(
             "prepare, seconds for four times the stories",
             seconds[1],
@@ -119,10 +115,10 @@ def run(options: argparse.Namespace) -> Iterator[Row]:
             4 * seconds[0] / seconds[1],
         )
         rates, _, peak = in_new_process(_feed, recipe, root)
-        yield _within("input pipeline, peak GB", peak, _GIGABYTES)
+        yield within("input pipeline, peak GB", peak, _GIGABYTES)
         for name, rate in zip(("selector", "writer"), rates, strict=True):
-            yield _within(f"input pipeline, {name}, ms a story", 1000 / rate, 1000 / _STORIES_A_SECOND)
+            yield within(f"input pipeline, {name}, ms a story", 1000 / rate, 1000 / _STORIES_A_SECOND)
         _write_conceptnet(path := Path(scratch, "assertions.csv.gz"))
         _, took, peak = in_new_process(_read_conceptnet, path)
-        yield _within(f"ConceptNet, {ROWS} rows, seconds", took, _CONCEPTNET_SECONDS)
-        yield _within("ConceptNet, peak GB", peak, _GIGABYTES)
+        yield within(f"ConceptNet, {ROWS} rows, seconds", took, _CONCEPTNET_SECONDS)
+        yield within("ConceptNet, peak GB", peak, _GIGABYTES)

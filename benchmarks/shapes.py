@@ -9,19 +9,18 @@ import jax
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
+from benchmarks.checkpoints import BART
 from vst_jax.component import Component
 from vst_jax.concepts.graph import ConceptGraph
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.config import WINDOW, Recipe
 from vst_jax.files import write_json
 from vst_jax.models import lora
-from vst_jax.models.bart import BartShape
 from vst_jax.parallel import AXIS, Batch, Devices, Tree
 from vst_jax.pipeline import component_classes
 from vst_jax.training.steps import optimiser, training_step
 from vst_jax.writers.bart import BartStoryWriter
 
-BART = {"large": BartShape(), "base": BartShape(50_265, 768, 6, 6, 12, 12, 3072, 3072)}
 WORDS, SOURCE, TARGET = 8000, 128, 128  # Concepts in full VIST, roughly; and a long story's tokens, in and out.
 
 
@@ -86,5 +85,5 @@ def last_stage(component: Component, devices: Devices) -> tuple[Any, tuple[Tree,
     state = {"params": params, "optimiser": jax.eval_shape(tx.init, params), "step": np.int32(0)}
     fixed = {"frozen": {}, "constants": constants, "seed": np.uint32(0)}
     rows = placed(inputs(component, schedule.batch_size), devices, "rows")
-    step = training_step(component, tx, schedule.microbatches, devices)
+    step = training_step(component, tx, schedule, devices)
     return step, (placed(state, devices, "state"), placed(fixed, devices, "shared"), rows)

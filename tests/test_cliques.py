@@ -1,11 +1,12 @@
 import dataclasses
 
+import networkx
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from benchmarks.cliques import networkx_search
+from benchmarks.peers.cliques import search
 from vst_jax import UserError
 from vst_jax.concepts import cliques
 from vst_jax.concepts.plan import clique_plan
@@ -31,7 +32,10 @@ def test_the_search_finds_the_cliques_that_networkx_finds(seed, nodes, degree, l
     m_c = symmetric(random.random((nodes, nodes)) * (random.random((nodes, nodes)) < degree / nodes))
     m_i = np.float32(random.random(nodes) * (random.random(nodes) < 0.9))
     config = CliqueConfig(0.8, 0.5, 0.01, low, low + extra, wanted, budget=10**7)
-    ours, theirs = cliques.search(m_c, m_i, config, kept=5000), networkx_search(m_c, m_i, config)
+    ours, theirs = (
+        cliques.search(m_c, m_i, config, kept=5000),
+        cliques.CliqueSearch(*search(networkx, m_c, m_i, config)),
+    )
     assert ours.tau == pytest.approx(theirs.tau)
     assert sorted(map(sorted, ours.cliques)) == sorted(map(sorted, theirs.cliques))
     np.testing.assert_allclose(ours.scores, theirs.scores, atol=1e-5)

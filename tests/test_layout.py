@@ -5,7 +5,7 @@ import vst_jax
 
 # A module may import from its own entry, and from those after it.
 ORDER = """__main__ cli reproduction training generation storyteller pipeline selectors writers component evaluation
-data concepts decoding model_folder models parallel hosts recipes config files buckets errors""".split()
+data concepts decoding model_folder models parallel hosts recipes config files buckets errors arrays""".split()
 
 
 def test_imports_run_one_way():

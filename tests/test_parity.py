@@ -6,14 +6,14 @@ import jax
 import numpy as np
 import pytest
 
-from benchmarks.plain_bart import generate
+from benchmarks.plain_bart import decoding_weights, generate
 from tests import reference
 from tests.conftest import DATA
 from vst_jax.data.embedders import PhotoEmbedder, TextEmbedder
 from vst_jax.decoding.beam import Beam
 from vst_jax.decoding.sampling import Greedy
 from vst_jax.models import pretrained, weights
-from vst_jax.models.bart import empty_cache
+from vst_jax.models.bart import Cache
 
 SIGLIPS = ("google/siglip-base-patch16-224", "google/siglip2-base-patch16-224")
 RESNET = "microsoft/resnet-50"
@@ -52,7 +52,7 @@ def test_bart_logits_on_a_padded_batch(name):
 def test_greedy_and_beam_search(name):
     bart = pretrained.bart(folder(name))
     source, mask, _ = reference.bart_inputs(bart.module.shape.vocab_size)
-    search = functools.partial(generate, bart.module, bart.params(), source, mask, length=reference.LENGTH)
+    search = functools.partial(generate, bart.module, decoding_weights(bart), source, mask, length=reference.LENGTH)
     np.testing.assert_array_equal(search(Greedy()), expected(name)["greedy"])
     for index, (beams, penalty, ngram, least) in enumerate(reference.BEAMS):
         tokens = search(Beam(beams, penalty), min_length=least, no_repeat_ngram=ngram)
@@ -63,10 +63,14 @@ def test_cached_logits_are_the_uncached():
     bart = pretrained.bart(folder("bart"))
     model = bart.module.bind({"params": bart.params()})
     source, mask, target = reference.bart_inputs(bart.module.shape.vocab_size)
-    memory, cache, steps = model.encode(model.embed(source), mask), empty_cache(model.shape, len(source), 8), []
+    memory, cache, steps = (
+        model.encode(model.embed(source), mask),
+        Cache.empty(model.shape, "float32", len(source), 1, 8),
+        [],
+    )
     for position in range(target.shape[1]):
         x, cache = model.decode(model.embed(target[:, position, None]), memory, mask, cache, position)
-        steps.append(model.logits(x, model.head()))
+        steps.append(model.logits(x))
     assert_close(np.concatenate(steps, axis=1), expected("bart")["logits"])
 
 

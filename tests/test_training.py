@@ -88,7 +88,9 @@ def test_a_step_weighs_each_real_token_alike_and_padding_not_at_all(recipe, prep
         {"params": params, "optimiser": tx.init(params), "step": 0},
         {"frozen": {}, "constants": {}, "seed": 0},
     )
-    state, _ = training_step(writer, tx, 3, devices)(state, fixed, devices.spread(rows))
+    state, _ = training_step(writer, tx, Schedule(microbatches=3, clip_norm=1e9), devices)(
+        state, fixed, devices.spread(rows)
+    )
     jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-6), state["params"], wanted)
 
 

@@ -11,9 +11,10 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jax import Array
 
 from vst_jax import parallel
+from vst_jax.arrays import Float, Int
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.config import Recipe, Schedule
 from vst_jax.data.batches import Example
@@ -87,12 +88,32 @@ class Component:
         """`rngs` holds a `dropout` key in training, and nothing in validation."""
         raise NotImplementedError
 
+    def training_loss(
+        self, params: Tree, constants: Tree, inputs: Batch, rngs: dict[str, Array]
+    ) -> tuple[Losses, Tree]:
+        """With new values for the entries of `params` that are tracked and not learned, such as running means."""
+        return self.loss(params, constants, inputs, rngs), {}
+
+
+def _entropies_forward(logits: Array, targets: Array) -> tuple[Array, tuple[Array, ...]]:
+    total = jax.nn.logsumexp(logits, axis=-1)
+    return total - jnp.take_along_axis(logits, targets[..., None], axis=-1)[..., 0], (logits, targets, total)
+
+
+def _entropies_backward(saved: tuple[Array, ...], grad: Array) -> tuple[Array, None]:
+    logits, targets, total = saved
+    chosen = jnp.arange(logits.shape[-1]) == targets[..., None]
+    return (jnp.exp(logits - total[..., None]) - chosen) * grad[..., None], None
+
+
+# Written out, the gradient is one pass over the logits, which are a step's largest array.
+_entropies = jax.custom_vjp(lambda logits, targets: _entropies_forward(logits, targets)[0])
+_entropies.defvjp(_entropies_forward, _entropies_backward)
+
 
 def token_losses(logits: Float[Array, "batch *steps choices"], targets: Int[Array, "batch *steps"]) -> Losses:
     """Cross-entropy over the targets that are not -1."""
-    # A comparison, unlike a gather, keeps the gradient to one fused pass over the logits.
-    chosen = jnp.where(jnp.arange(logits.shape[-1]) == targets[..., None], logits, 0).sum(axis=-1)
-    losses = jnp.where(targets >= 0, jax.nn.logsumexp(logits, axis=-1) - chosen, 0)
+    losses = jnp.where(targets >= 0, _entropies(logits, targets), 0)
     return losses.reshape(len(losses), -1).sum(axis=1), (targets >= 0).reshape(len(losses), -1).sum(axis=1)
 
 

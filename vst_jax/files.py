@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import filelock
-import platformdirs
 
 from vst_jax import buckets
 from vst_jax.errors import UserError
@@ -45,7 +44,15 @@ def on_disk(folder: PathLike) -> Path:
 
 def cache_dir() -> Path:
     """The folder of cached embeddings and compiled programs. Deleting it loses only time."""
-    return Path(os.environ.get("VST_JAX_CACHE") or platformdirs.user_cache_dir("vst_jax"))
+    return Path(
+        os.environ.get("VST_JAX_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "vst_jax")
+    )
+
+
+def file_identity(path: Path) -> str:
+    """Changes when the file does, without reading it: VIST's photos are 315 GB."""
+    status = path.stat()
+    return f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
 
 
 def read_json(path: PathLike) -> Any:

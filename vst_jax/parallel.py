@@ -4,6 +4,7 @@ A function is written for one device's share of the rows, and may sum over `AXIS
 """
 
 import collections
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -165,6 +166,12 @@ def ahead(function: Callable[[Item], Result], items: Iterable[Item], depth: int 
             yield pending.popleft().result()
 
 
+def on_all_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`map`, for work that lets go of the interpreter, as decoding a photo and searching cliques do."""
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(function, items))
+
+
 def cache_compilations() -> None:
     """Keeps compiled programs on disk, unless the user has chosen a place for them already."""
     if jax.__version_info__ < (0, 12) and jax.default_backend() == "cpu":
@@ -172,6 +179,11 @@ def cache_compilations() -> None:
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def sizes(on_cpu: Sequence[int], on_accelerator: Sequence[int]) -> Sequence[int]:
+    """Batch sizes for this machine: large ones fall out of a CPU's cache, and small ones leave an accelerator idle."""
+    return on_cpu if jax.default_backend() == "cpu" else on_accelerator
 
 
 def bucket(size: int, sizes: Sequence[int]) -> int:

@@ -21,7 +21,7 @@ from vst_jax.parallel import Batch, Devices, Tree
 from vst_jax.selectors import Selector
 from vst_jax.writers import Writer
 
-_BATCH = 32  # Stories a device.
+_BATCH = [32], [256]  # Stories a device.
 
 
 def component_classes(recipe: Recipe) -> tuple[type[Selector], type[Writer]]:
@@ -46,7 +46,7 @@ class Pipeline:
         parallel.cache_compilations()
         self.model, recipe = model, model.recipe
         self.devices = devices = devices or parallel.one_device()
-        self.batch_size = _BATCH * devices.count  # Stories that callers should pass at a time.
+        self.batch_size = parallel.sizes(*_BATCH)[0] * devices.count  # Stories that callers should pass at a time.
         self.lexicon = Lexicon.from_part(model.parts["lexicon"])
         selector, writer = component_classes(recipe)
         dtype = recipe.decoding.dtype
@@ -66,7 +66,7 @@ class Pipeline:
 
     @functools.cached_property
     def _writer_weights(self) -> Tree:
-        return self.devices.share(self.writer.decoding_weights(self.model.parts["writer"].arrays))
+        return self.devices.share(self.writer.ready_weights(self.model.parts["writer"].arrays))
 
     def with_candidates(self, batch: Batch) -> Batch:
         graphs = [self.lexicon.graph.candidates(tags, self.model.recipe.data) for tags in batch["tags"]]

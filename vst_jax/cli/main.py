@@ -1,5 +1,6 @@
 """Picks the verb, and turns a user's mistake into one line."""
 
+import gc
 import importlib
 import logging
 import os
@@ -65,4 +66,7 @@ def main() -> None:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.propagate = False
-    sys.exit(run(sys.argv[1:]))
+    gc.set_threshold(500_000)  # Importing and tracing make that many objects, and little garbage.
+    status = run(sys.argv[1:])
+    gc.freeze()  # Spares the exit a walk through them all.
+    sys.exit(status)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numba
 import numpy as np
-from jaxtyping import Float, Int
 from numba.extending import intrinsic
 
+from vst_jax.arrays import Float, Int
 from vst_jax.config import CliqueConfig
 
 KEPT = 64  # The best cliques of a round that are returned.
@@ -90,7 +90,9 @@ def _bron_kerbosch(
                         shared = _overlap(adjacent, node, possible, depth)
                         if shared > most:
                             pivot, most = node, shared
-                for word in range(words):
+                # No node here has enough neighbours among the others to lead to a clique that is large enough.
+                hopeless = depth + 1 + most < min_size
+                for word in range(0 if hopeless else words):
                     branches[depth, word] = possible[depth, word] & ~adjacent[pivot, word]
         word = 0
         while word < words and not branches[depth, word]:
@@ -100,12 +102,15 @@ def _bron_kerbosch(
             continue
         place = _lowest_bit(branches[depth, word])
         node, bit = 64 * word + place, _ONE << np.uint64(place)
-        for other in range(words):
-            possible[depth + 1, other] = possible[depth, other] & adjacent[node, other]
-            excluded[depth + 1, other] = excluded[depth, other] & adjacent[node, other]
         branches[depth, word] ^= bit
         possible[depth, word] ^= bit
         excluded[depth, word] |= bit
+        if depth + 1 + _overlap(possible, depth, adjacent, node) < min_size:  # Most branches end here.
+            budget -= 1
+            continue
+        for other in range(words):
+            possible[depth + 1, other] = possible[depth, other] & adjacent[node, other]
+            excluded[depth + 1, other] = excluded[depth, other] & adjacent[node, other]
         pairs = 0.0
         for index in range(depth):
             pairs += log_c[node, members[index]]

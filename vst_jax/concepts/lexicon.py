@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
-from jaxtyping import Float, Int
 
+from vst_jax.arrays import Float, Int
 from vst_jax.concepts.graph import ConceptGraph
 from vst_jax.model_folder import Part
 

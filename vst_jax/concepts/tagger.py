@@ -1,7 +1,8 @@
 """Seed concepts for a photo: the words nearest to it in SigLIP's space."""
 
 import numpy as np
-from jaxtyping import Float, Int
+
+from vst_jax.arrays import Float, Int
 
 PROMPT = "a photo of {}"
 NOT_TAGS = frozenset({"background", "foreground", "image", "photo", "photograph", "pic", "picture"})  # True of any.

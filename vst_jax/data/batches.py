@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int
 
+from vst_jax.arrays import Int
 from vst_jax.parallel import Batch
 
 Example = dict[str, Any]

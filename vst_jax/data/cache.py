@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import sqlite3
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,18 +12,12 @@ import numpy as np
 from tqdm import tqdm
 
 from vst_jax import hosts, parallel
-from vst_jax.files import cache_dir
+from vst_jax.files import cache_dir, file_identity
 
 Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")
 _CHUNK = 240  # Items a device between commits.
 _SELECT = "SELECT vector FROM vectors WHERE key = ?"
-
-
-def file_identity(path: Path) -> str:
-    """Changes when the file does, without reading it: VIST's photos are 315 GB."""
-    status = path.stat()
-    return f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
 
 
 def cached_embeddings(
@@ -51,7 +44,6 @@ def cached_embeddings(
     found: dict[str, np.ndarray] = {}
     with (
         contextlib.closing(sqlite3.connect(path, timeout=60)) as database,
-        ThreadPoolExecutor() as pool,
         tqdm(desc=f"embedding {kind}", total=len(items)) as progress,
     ):
         database.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB)")
@@ -63,7 +55,7 @@ def cached_embeddings(
 
         def load_rest(chunk: tuple[dict[str, str], dict[str, np.ndarray]]) -> tuple[Any, ...]:
             missing = [name for name in chunk[0] if name not in chunk[1]]
-            loaded = zip(missing, pool.map(load, map(items.get, missing)), strict=True)
+            loaded = zip(missing, parallel.on_all_cores(load, [items[name] for name in missing]), strict=True)
             return *chunk, {name: value for name, value in loaded if value is not None}
 
         for keys, vectors, loaded in parallel.ahead(load_rest, map(look_up, range(0, len(names), size)), 1):

@@ -2,19 +2,17 @@
 
 import functools
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
-import jax
 import numpy as np
-from jaxtyping import Array
+from jax import Array
 
 from vst_jax import parallel
 from vst_jax.data.photos import Photo, Preprocessor
 from vst_jax.files import read_json
-from vst_jax.models import pretrained
+from vst_jax.models import pretrained, ready
 from vst_jax.parallel import Devices, Tree
 
-_ON_CPU, _ON_ACCELERATOR = (1, 5), (8, 64)  # Batch sizes: on a CPU, larger ones fall out of its cache.
+_BATCH_SIZES = (1, 5), (8, 64)
 
 
 class _Embedder:
@@ -24,13 +22,17 @@ class _Embedder:
 
     @functools.cached_property
     def _params(self) -> Tree:
-        return self._devices.share(pretrained.cast_matrices(self.model.params(), self.model.module.dtype))
+        model, dtype = self.model, self.model.module.dtype
+        tower = (type(model.module).__name__, dtype)
+        return self._devices.share(
+            ready.cached(model.folder, tower, lambda: pretrained.cast_matrices(model.params(), dtype))
+        )
 
     def _forward(self, params: Tree, inputs: Array) -> Array:
         return self.model.module.apply({"params": params}, inputs)
 
     def _embed(self, inputs: np.ndarray, scale: int = 1) -> np.ndarray:
-        sizes = [scale * size for size in (_ON_CPU if jax.default_backend() == "cpu" else _ON_ACCELERATOR)]
+        sizes = [scale * size for size in parallel.sizes(*_BATCH_SIZES)]
         return self._devices.map_rows(self._apply, self._params, inputs, sizes)
 
 
@@ -47,8 +49,7 @@ class PhotoEmbedder(_Embedder):
         return self._embed(np.stack(pixels))
 
     def __call__(self, photos: Sequence[Photo]) -> np.ndarray:
-        with ThreadPoolExecutor() as pool:
-            return self.embed_pixels(list(pool.map(self.preprocessor.pixels, photos)))
+        return self.embed_pixels(parallel.on_all_cores(self.preprocessor.pixels, photos))
 
 
 class TextEmbedder(_Embedder):

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from vst_jax.concepts.tagger import centred, unit
-from vst_jax.data.cache import cached_embeddings, file_identity
+from vst_jax.data.cache import cached_embeddings
 from vst_jax.data.embedders import PhotoEmbedder, TextEmbedder
 from vst_jax.errors import UserError
+from vst_jax.files import file_identity
 
 Vectors = dict[str, np.ndarray]
 

@@ -5,11 +5,13 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float, Int
+from jax import Array
 
+from vst_jax.arrays import Float, Int
 from vst_jax.decoding.loop import State
 from vst_jax.decoding.rules import Rules
-from vst_jax.models.layers import MASKED
+from vst_jax.decoding.sampling import in_blocks
+from vst_jax.models.layers import BLOCK, MASKED
 
 
 class _Beams(struct.PyTreeNode):
@@ -18,10 +20,23 @@ class _Beams(struct.PyTreeNode):
     finished: Int[Array, "batch lanes length"]
 
 
+def _top(scores: Float[Array, "batch lanes vocabulary"], count: int) -> tuple[Array, Array]:
+    """`top_k`, on only the blocks with the highest peaks, which must hold the answer."""
+    blocks = in_blocks(scores, -jnp.inf)
+    best = jax.lax.top_k(blocks.max(axis=-1), min(count, blocks.shape[-2]))[1]
+    inside = jnp.take_along_axis(blocks, best[..., None], axis=-2)
+    values, places = jax.lax.top_k(inside.reshape(*scores.shape[:-1], -1), count)
+    return values, jnp.take_along_axis(best, places // BLOCK, axis=-1) * BLOCK + places % BLOCK
+
+
 @dataclasses.dataclass(frozen=True)
 class Beam:
     lanes: int
     length_penalty: float = 1.0
+
+    @property
+    def group(self) -> int:
+        return self.lanes
 
     def begin(self, tokens: Array, keys: Array) -> _Beams:
         none = jnp.full(tokens.shape[:2], MASKED)
@@ -30,11 +45,14 @@ class Beam:
     def advance(self, state: State, logits: Array, rules: Rules) -> State:
         beams, (batch, lanes, size) = state.search, logits.shape
         story, penalty = jnp.arange(batch)[:, None], (state.position + 1.0) ** self.length_penalty
-        totals = rules.apply(jax.nn.log_softmax(logits), state.tokens, state.position) + beams.running[..., None]
         # Each beam can finish in one way, so twice the beams always hold enough that go on.
+        width = min(2 * lanes, size)
+        totals, words = _top(rules.apply(logits, state.tokens, state.position), width)
+        forced = rules.must_end(state.tokens, state.position)  # Such an end costs nothing.
+        totals += (beams.running - jnp.where(forced, 0, jax.nn.logsumexp(logits, axis=-1)))[..., None]
         totals, choices = jax.lax.top_k(totals.reshape(batch, -1), 2 * lanes)
-        parents = choices // size
-        tokens = state.tokens[story, parents].at[..., state.position + 1].set(choices % size)
+        parents = choices // width
+        tokens = state.tokens[story, parents].at[..., state.position + 1].set(words.reshape(batch, -1)[story, choices])
         ended = rules.finished(tokens)
 
         counts = ended & (jnp.arange(2 * lanes) < lanes) & (totals > MASKED / 2) & ~state.done[:, None]
@@ -47,7 +65,7 @@ class Beam:
         hopeless = (running[:, 0] / penalty <= scores[:, -1]) | (running[:, 0] <= MASKED / 2)
         return state.replace(
             tokens=tokens[story, kept],
-            cache=jax.tree.map(lambda cached: cached[rows], state.cache),
+            cache=state.cache[rows],
             done=state.done | hopeless,
             search=_Beams(running, scores, finished),
         )

@@ -6,8 +6,9 @@ from typing import Any, Protocol
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Bool, Float, Int
+from jax import Array
 
+from vst_jax.arrays import Bool, Float, Int
 from vst_jax.decoding.rules import Rules
 from vst_jax.parallel import Tree
 
@@ -20,7 +21,7 @@ class State(struct.PyTreeNode):
 
     position: Array  # Of the last token so far.
     tokens: Int[Array, "batch lanes length"]
-    cache: Tree  # The model's.
+    cache: Tree  # The model's: anything that an array of rows can index.
     done: Bool[Array, " batch"]
     search: Any  # The search's own.
 
@@ -28,6 +29,10 @@ class State(struct.PyTreeNode):
 class Search(Protocol):
     @property
     def lanes(self) -> int: ...
+
+    @property
+    def group(self) -> int:
+        """How many lanes may take over each other's history."""
 
     def begin(self, tokens: Int[Array, "batch lanes length"], keys: Array) -> Any: ...
 

@@ -2,8 +2,9 @@
 
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Bool, Float, Int
+from jax import Array
 
+from vst_jax.arrays import Bool, Float, Int
 from vst_jax.models.layers import MASKED
 
 
@@ -36,6 +37,10 @@ class Rules(struct.PyTreeNode):
     def finished(self, tokens: Int[Array, "batch lanes length"]) -> Bool[Array, "batch lanes"]:
         return self.closed(tokens) >= self.passages[:, None]
 
+    def must_end(self, tokens: Int[Array, "batch lanes length"], position: Array) -> Bool[Array, "batch lanes"]:
+        to_come = self.passages[:, None] - self.closed(tokens) - 1
+        return position + 1 >= tokens.shape[-1] - 1 - to_come * self.reserve
+
     def apply(
         self, scores: Float[Array, "batch lanes vocabulary"], tokens: Int[Array, "batch lanes length"], position: Array
     ) -> Float[Array, "batch lanes vocabulary"]:
@@ -44,11 +49,11 @@ class Rules(struct.PyTreeNode):
         opened = jnp.where(tokens == vocabulary.end, places, 0).max(axis=-1, keepdims=True)
         words = (vocabulary.starts_word[tokens] & (places > opened) & (places <= position)).sum(axis=-1)
         may_end = vocabulary.ends_sentence[tokens[..., position]] & (words >= jnp.reshape(self.min_words, (-1, 1)))
-        to_come = self.passages[:, None] - self.closed(tokens) - 1
-        must_end = position + 1 >= places[-1] - to_come * self.reserve
+        must_end = self.must_end(tokens, position)
 
         is_end = jnp.arange(scores.shape[-1]) == vocabulary.end
-        scores = jnp.where(jnp.where(is_end, ~may_end[..., None], vocabulary.banned), MASKED, scores)
+        banned = jnp.pad(vocabulary.banned, (0, len(is_end) - len(vocabulary.banned)), constant_values=True)
+        scores = jnp.where(jnp.where(is_end, ~may_end[..., None], banned), MASKED, scores)
         scores = jnp.where(must_end[..., None], jnp.where(is_end, 0, MASKED), scores)
         if not self.no_repeat_ngram:
             return scores

@@ -4,17 +4,23 @@ import dataclasses
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jax import Array
 
+from vst_jax.arrays import Float, Int
 from vst_jax.decoding.loop import State
 from vst_jax.decoding.rules import Rules
+from vst_jax.models.layers import BLOCK
 
-_BLOCK = 256
+
+def in_blocks(scores: Float[Array, "*rows size"], fill: float) -> Float[Array, "*rows blocks BLOCK"]:
+    padding = [(0, 0)] * (scores.ndim - 1) + [(0, -scores.shape[-1] % BLOCK)]
+    return jnp.pad(scores, padding, constant_values=fill).reshape(*scores.shape[:-1], -1, BLOCK)
 
 
 @dataclasses.dataclass(frozen=True)
 class Greedy:
     lanes: int = 1
+    group = 1
 
     def pick(self, logits: Float[Array, "rows vocabulary"], keys: Array, position: Array) -> Int[Array, " rows"]:
         return logits.argmax(axis=-1)
@@ -46,9 +52,8 @@ class Nucleus(Greedy):
     top_p: float = 1.0
 
     def pick(self, logits: Array, keys: Array, position: Array) -> Array:
-        rows, size = logits.shape
-        weights = jnp.exp((logits - logits.max(axis=-1, keepdims=True)) / self.temperature)
-        weights = jnp.pad(weights, ((0, 0), (0, -size % _BLOCK))).reshape(rows, -1, _BLOCK)
+        rows = len(logits)
+        weights = in_blocks(jnp.exp((logits - logits.max(axis=-1, keepdims=True)) / self.temperature), 0)
         masses = weights.sum(axis=-1)
         nucleus, row = self.top_p * masses.sum(axis=-1), jnp.arange(rows)
 
@@ -62,7 +67,7 @@ class Nucleus(Greedy):
             pivot = inside[row, place]
             # One pass gives both the test of this draw and the distribution of the next.
             masses = jnp.where(weights > pivot[:, None, None], weights, 0).sum(axis=-1)
-            token = jnp.where(accepted, token, block * _BLOCK + place)
+            token = jnp.where(accepted, token, block * BLOCK + place)
             # Written so that NaN logits end the loop too.
             return attempt + 1, token, accepted | ~(masses.sum(axis=-1) >= nucleus), pivot, masses
 

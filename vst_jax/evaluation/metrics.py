@@ -6,8 +6,8 @@ import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from jaxtyping import Float
 
+from vst_jax.arrays import Float
 from vst_jax.errors import UserError
 
 ORDERS = (1, 2, 3, 4)

@@ -3,15 +3,17 @@
 import dataclasses
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+import numpy as np
+from flax import struct
+from jax import Array
 
-from vst_jax.models.layers import ACTIVATIONS, Linear, attend, dropout, project, split_heads
+from vst_jax.arrays import Bool, Float, Int
+from vst_jax.models.layers import BLOCK, MASKED, Linear, dropout, project, split_heads
+from vst_jax.models.transformer import KeysValues, Layer, layer_norm
+from vst_jax.parallel import Tree
 
 POSITION_OFFSET = 2  # BART's position table starts with two unused rows.
-KeysValues = tuple[Float[Array, "batch heads length size"], Float[Array, "batch heads length size"]]
-Head = tuple[Float[Array, "outputs width"], Float[Array, " outputs"]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,46 +37,25 @@ class BartShape:
     decoder_start_token_id: int = 2
 
 
-def _norm(name: str | None = None) -> nn.LayerNorm:
-    return nn.LayerNorm(1e-5, use_fast_variance=False, name=name)
+class Cache(struct.PyTreeNode):
+    """The decoder's keys and values so far. A group of rows, such as a story's beams, keeps them in one pool.
 
+    Each row sees only the entries of its own history, so a beam takes over another's by copying that row of `visible`,
+    and the keys and values never move.
+    """
 
-class _Layer(nn.Module):
-    """An encoder layer or, given a memory to attend to, a decoder layer."""
+    layers: list[KeysValues]  # Entry `position * group + row` of each group.
+    visible: Bool[Array, "groups group entries"]
 
-    heads: int
-    hidden: int
-    activation: str
-    dtype: str
-    dropout: float
+    @classmethod
+    def empty(cls, shape: BartShape, dtype: str, rows: int, group: int, length: int) -> "Cache":
+        heads = shape.decoder_attention_heads
+        empty = jnp.zeros((rows // group, heads, length * group, shape.d_model // heads), dtype)
+        return cls([(empty, empty)] * shape.decoder_layers, jnp.zeros((rows // group, group, length * group), bool))
 
-    @nn.compact
-    def __call__(
-        self,
-        x: Float[Array, "rows length width"],
-        mask: Bool[Array, "#rows 1 #length keys"],
-        memory: tuple[KeysValues, Array] | None = None,
-        cache: KeysValues | None = None,
-        position: Array | int = 0,
-    ) -> tuple[Array, KeysValues]:
-        width = x.shape[-1]
-
-        def add(x: Array, update: Array, linear: str, norm: str) -> Array:
-            return _norm(norm)(x + dropout(self, Linear(width, self.dtype, name=linear)(update), self.dropout))
-
-        query, keys, values = jnp.split(Linear(3 * width, self.dtype, name="qkv")(x), 3, axis=-1)
-        keys, values = split_heads(keys, self.heads), split_heads(values, self.heads)
-        if cache is not None:
-            keys = jax.lax.dynamic_update_slice_in_dim(cache[0], keys, position, axis=2)
-            values = jax.lax.dynamic_update_slice_in_dim(cache[1], values, position, axis=2)
-        x = add(x, attend(query, keys, values, mask), "out", "norm1")
-        if memory is not None:
-            source, source_mask = memory
-            # The samples or beams of a story become its queries, so they share one copy of its keys and values.
-            query = Linear(width, self.dtype, name="cross_q")(x).reshape(len(source_mask), -1, width)
-            x = add(x, attend(query, *source, source_mask[:, None, None]).reshape(x.shape), "cross_out", "cross_norm")
-        hidden = ACTIVATIONS[self.activation](Linear(self.hidden, self.dtype, name="fc1")(x))
-        return add(x, hidden, "fc2", "norm2"), (keys, values)
+    def __getitem__(self, rows: Int[Array, " rows"]) -> "Cache":
+        """Each row goes on from the named one, which is in its group."""
+        return self.replace(visible=self.visible.reshape(len(rows), -1)[rows].reshape(self.visible.shape))
 
 
 class Bart(nn.Module):
@@ -89,12 +70,12 @@ class Bart(nn.Module):
         shape, init = self.shape, nn.initializers.normal(self.shape.d_model**-0.5)
         positions = (shape.max_position_embeddings + POSITION_OFFSET, shape.d_model)
         common = (shape.activation_function, self.dtype, self.dropout)
-        layer = nn.remat(_Layer) if self.remat else _Layer
+        layer = nn.remat(Layer) if self.remat else Layer
         self.tokens = self.param("tokens", init, (shape.vocab_size, shape.d_model))
         self.encoder_positions = self.param("encoder_positions", init, positions)
         self.decoder_positions = self.param("decoder_positions", init, positions)
         self.logit_bias = self.param("logit_bias", nn.initializers.zeros, (1, shape.vocab_size))
-        self.encoder_norm, self.decoder_norm = _norm(), _norm()
+        self.encoder_norm, self.decoder_norm = layer_norm(), layer_norm()
         self.encoder = [
             layer(shape.encoder_attention_heads, shape.encoder_ffn_dim, *common) for _ in range(shape.encoder_layers)
         ]
@@ -113,7 +94,7 @@ class Bart(nn.Module):
         for layer in self.encoder:
             x, _ = layer(x, mask[:, None, None])
         heads = self.shape.decoder_attention_heads
-        pairs = (jnp.split(linear(x), 2, axis=-1) for linear in self.cross_kv)
+        pairs = (jnp.split(linear(x).astype(self.dtype), 2, axis=-1) for linear in self.cross_kv)
         return [(split_heads(keys, heads), split_heads(values, heads)) for keys, values in pairs]
 
     def decode(
@@ -121,25 +102,31 @@ class Bart(nn.Module):
         x: Float[Array, "rows length width"],
         memory: list[KeysValues],
         source_mask: Bool[Array, "batch source"],
-        cache: list[KeysValues] | None = None,
+        cache: Cache | None = None,
         position: Array | int = 0,
-    ) -> tuple[Float[Array, "rows length width"], list[KeysValues]]:
-        """The decoder's output for inputs that begin at `position`. A story may have several consecutive rows."""
+    ) -> tuple[Float[Array, "rows length width"], Cache | None]:
+        """The decoder's output for whole texts or, with a cache, for one token a row at `position`.
+
+        A story may have several consecutive rows.
+        """
         places = position + jnp.arange(x.shape[1])
-        causal = jnp.arange(cache[0][0].shape[2] if cache else x.shape[1]) <= places[:, None]
+        mask = places <= places[:, None]
+        if cache is not None:
+            group, entries = cache.visible.shape[1:]
+            mask = (cache.visible | (jnp.arange(entries) == position * group + jnp.arange(group)[:, None]))[:, None]
         x = dropout(self, self.decoder_norm(x + self.decoder_positions[POSITION_OFFSET + places]), self.dropout)
         updated = []
         for index, layer in enumerate(self.decoder):
-            x, stored = layer(x, causal, (memory[index], source_mask), cache[index] if cache else None, position)
+            x, stored = layer(x, mask, (memory[index], source_mask), cache and cache.layers[index], position)
             updated.append(stored)
-        return x, updated
+        return x, cache and Cache(updated, mask[:, 0])
 
-    def head(self, kept: Int[Array, " outputs"] | None = None) -> Head:
-        """The output layer, for all tokens or some. Take it outside a loop, which would gather it at every step."""
-        return (self.tokens, self.logit_bias[0]) if kept is None else (self.tokens[kept], self.logit_bias[0, kept])
-
-    def logits(self, x: Float[Array, "*batch width"], head: Head) -> Float[Array, "*batch outputs"]:
-        return project(x, head[0], self.dtype, "ni,oi->no") + head[1]
+    def logits(
+        self, x: Float[Array, "*batch width"], kept: Int[Array, " outputs"] | None = None
+    ) -> Float[Array, "*batch outputs"]:
+        """For all tokens, or some."""
+        rows = slice(None) if kept is None or len(kept) == self.shape.vocab_size else kept
+        return project(x, self.tokens[rows], self.dtype, "ni,oi->no") + self.logit_bias[0, rows]
 
     def __call__(
         self,
@@ -148,10 +135,17 @@ class Bart(nn.Module):
         target: Int[Array, "batch length"],
     ) -> Float[Array, "batch length vocabulary"]:
         x, _ = self.decode(self.embed(target), self.encode(self.embed(source), mask), mask)
-        return self.logits(x, self.head())
+        return self.logits(x)
 
 
-def empty_cache(shape: BartShape, rows: int, length: int) -> list[KeysValues]:
-    heads = shape.decoder_attention_heads
-    empty = jnp.zeros((rows, heads, length, shape.d_model // heads))
-    return [(empty, empty)] * shape.decoder_layers
+def decoding_head(params: Tree, kept: np.ndarray, dtype: str) -> Tree:
+    """The output layer for some tokens, laid out once as decoding reads it fastest, for `head_logits`."""
+    padding = (0, -len(kept) % BLOCK)
+    return {
+        "kernel": jnp.pad(params["tokens"][kept].T.astype(dtype), ((0, 0), padding)),
+        "bias": jnp.pad(params["logit_bias"][0, kept], padding, constant_values=MASKED),
+    }
+
+
+def head_logits(head: Tree, x: Float[Array, "rows width"]) -> Float[Array, "rows outputs"]:
+    return project(x, head["kernel"], head["kernel"].dtype.name) + head["bias"]

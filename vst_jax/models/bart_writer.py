@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jax import Array
 
+from vst_jax.arrays import Bool, Float, Int
 from vst_jax.config import WINDOW, WriterConfig
-from vst_jax.models.bart import Bart, Head, KeysValues
+from vst_jax.models.bart import Bart, Cache
 from vst_jax.models.layers import Linear, standardised
+from vst_jax.models.transformer import KeysValues
 from vst_jax.parallel import Batch
 
 PHOTOS_AT = 1  # The photos follow <s>.
@@ -20,7 +22,6 @@ class Context(NamedTuple):
     memory: list[KeysValues]
     mask: Bool[Array, "batch source"]
     kept: Int[Array, " outputs"]
-    head: Head
 
 
 class Adapter(nn.Module):
@@ -54,22 +55,21 @@ class BartWriter(nn.Module):
         photos = self.adapter(batch["features"])
         x = self.bart.embed(batch["source"]).at[:, PHOTOS_AT : PHOTOS_AT + photos.shape[1]].set(photos)
         memory = self.bart.encode(self.adapter.mark(x, batch["source_photo"]), batch["source_mask"])
-        whole = len(kept) == self.bart.shape.vocab_size
-        return Context(memory, batch["source_mask"], kept, self.bart.head(None if whole else kept))
+        return Context(memory, batch["source_mask"], kept)
 
     def decode(
         self,
         context: Context,
         tokens: Int[Array, "rows length"],
         photo: Int[Array, "rows length"],
-        cache: list[KeysValues] | None = None,
+        cache: Cache | None = None,
         position: Array | int = 0,
-    ) -> tuple[Float[Array, "rows length outputs"], list[KeysValues]]:
+    ) -> tuple[Float[Array, "rows length width"], Cache | None]:
         """`photo` is the passage that the next token belongs to. Position 0 is always BART's start token."""
         first = position + jnp.arange(tokens.shape[1]) == 0
         x = self.bart.embed(jnp.where(first, self.bart.shape.decoder_start_token_id, context.kept[tokens]))
-        x, cache = self.bart.decode(self.adapter.mark(x, photo), context.memory, context.mask, cache, position)
-        return self.bart.logits(x, context.head), cache
+        return self.bart.decode(self.adapter.mark(x, photo), context.memory, context.mask, cache, position)
 
     def __call__(self, batch: Batch, kept: Array) -> Float[Array, "batch length outputs"]:
-        return self.decode(self.encode(batch, kept), jnp.roll(batch["target"], 1, axis=1), batch["target_photo"])[0]
+        x, _ = self.decode(self.encode(batch, kept), jnp.roll(batch["target"], 1, axis=1), batch["target_photo"])
+        return self.bart.logits(x, kept)

@@ -3,8 +3,9 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jax import Array
 
+from vst_jax.arrays import Bool, Float
 from vst_jax.models.layers import Linear, project
 
 

@@ -6,9 +6,12 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jax import Array
+
+from vst_jax.arrays import Bool, Float
 
 MASKED = -1e9  # Finite, so that a row with nothing to attend to gives no NaN.
+BLOCK = 256  # The searches take logits in blocks of so many, and must pad those that do not come so.
 LORA_SCALE = 2.0
 ACTIVATIONS: dict[str, Any] = {  # By their names in Hugging Face configs.
     "gelu": functools.partial(jax.nn.gelu, approximate=False),
@@ -73,13 +76,14 @@ def attend(
     query: Float[Array, "batch queries width"],
     keys: Float[Array, "batch heads keys size"],
     values: Float[Array, "batch heads keys size"],
+    dtype: str,
     mask: Bool[Array, "#batch 1 #queries keys"] | None = None,
 ) -> Float[Array, "batch queries width"]:
     """Scaled dot-product attention."""
     heads, size = keys.shape[1], keys.shape[-1]
-    scores = jnp.einsum("bhqs,bhks->bhqk", split_heads(query, heads) * size**-0.5, keys)
+    scores = product("bhqs,bhks->bhqk", split_heads(query, heads) * size**-0.5, keys, dtype)
     weights = jax.nn.softmax(scores if mask is None else jnp.where(mask, scores, MASKED))
-    return jnp.einsum("bhqk,bhks->bhqs", weights, values).swapaxes(1, 2).reshape(query.shape)
+    return product("bhqk,bhks->bhqs", weights, values, dtype).swapaxes(1, 2).reshape(query.shape)
 
 
 def dropout(module: nn.Module, x: Array, rate: float) -> Array:

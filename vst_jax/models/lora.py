@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 from flax.traverse_util import flatten_dict, unflatten_dict
-from jaxtyping import Array
+from jax import Array
 
 from vst_jax.models.layers import LORA_SCALE
 from vst_jax.parallel import Tree

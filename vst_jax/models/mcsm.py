@@ -2,8 +2,9 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jax import Array
 
+from vst_jax.arrays import Float
 from vst_jax.config import SelectorConfig
 from vst_jax.models.gat import GraphEncoder
 from vst_jax.models.layers import Linear, product

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import jax
 import numpy as np
-from jaxtyping import Array
+from jax import Array
 from tokenizers import Tokenizer
 
 from vst_jax.errors import UserError

@@ -5,8 +5,9 @@ import dataclasses
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jax import Array
 
+from vst_jax.arrays import Float
 from vst_jax.models.layers import ACTIVATIONS
 
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jax import Array
 
+from vst_jax.arrays import Bool, Float, Int
 from vst_jax.config import WriterConfig
 from vst_jax.models.gru import Gru
 from vst_jax.models.layers import MASKED, Linear, dropout, standardised

@@ -4,8 +4,9 @@ import dataclasses
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jax import Array
 
+from vst_jax.arrays import Float, Int
 from vst_jax.models.layers import ACTIVATIONS, Linear, attend, split_heads
 
 
@@ -38,7 +39,7 @@ class _Part(nn.Module):
 
     def attention(self, query: Array, keys: Array, values: Array) -> Array:
         heads = self.shape.num_attention_heads
-        mixed = attend(query, split_heads(keys, heads), split_heads(values, heads))
+        mixed = attend(query, split_heads(keys, heads), split_heads(values, heads), self.dtype)
         return self.linear("out", mixed, self.shape.hidden_size)
 
     def mlp(self, x: Array) -> Array:

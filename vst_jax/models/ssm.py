@@ -4,8 +4,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Bool, Float, Int
+from jax import Array
 
+from vst_jax.arrays import Bool, Float, Int
 from vst_jax.config import SelectorConfig
 from vst_jax.models.gat import GraphEncoder
 from vst_jax.models.gru import Gru

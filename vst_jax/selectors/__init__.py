@@ -7,11 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from vst_jax import parallel
 from vst_jax.component import Component, Stage
 from vst_jax.concepts.plan import Plan
 from vst_jax.parallel import Batch, Tree
 
-_BATCH_SIZES = (1, 8)
+_BATCH_SIZES = (1, 8), (1, 8, 64)
 _ARRAYS = ("features", "photo_mask", "tags", "candidates", "ties")
 
 
@@ -56,14 +57,18 @@ class LearnedSelector(Selector):
     def compiled_scores(self) -> Any:
         return self.devices.compile_rows(lambda weights, inputs: self.scores(weights[0], weights[1], inputs))
 
+    def scored(self, weights: Tree, batch: Batch) -> Tree:
+        return self.devices.map_rows(
+            self.compiled_scores, weights, self.scoring_inputs(batch), parallel.sizes(*_BATCH_SIZES)
+        )
+
     def plans(self, weights: Tree, batch: Batch, seeds: list[int]) -> list[Plan]:
-        scores = self.devices.map_rows(self.compiled_scores, weights, self.scoring_inputs(batch), _BATCH_SIZES)
-        return [
-            self.plan(
-                jax.tree.map(lambda x, story=story: np.array(x[story]), scores), self.candidate_words(batch, story)
-            )
-            for story in range(len(seeds))
-        ]
+        scores = self.scored(weights, batch)
+
+        def plan(story: int) -> Plan:
+            return self.plan(jax.tree.map(lambda x: np.array(x[story]), scores), self.candidate_words(batch, story))
+
+        return parallel.on_all_cores(plan, range(len(seeds)))
 
 
 class GraphSelector(LearnedSelector):

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 
-from jaxtyping import Array
+from jax import Array
 
 from vst_jax.component import Losses, Randoms
 from vst_jax.concepts.plan import Plan, picked_words

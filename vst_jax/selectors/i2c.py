@@ -3,8 +3,9 @@
 import flax.linen as nn
 import jax
 import numpy as np
-from jaxtyping import Array, Float
+from jax import Array
 
+from vst_jax.arrays import Float
 from vst_jax.component import Losses, Randoms
 from vst_jax.concepts.plan import Plan
 from vst_jax.concepts.words import concepts_in

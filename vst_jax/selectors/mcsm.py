@@ -2,8 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-import optax
-from jaxtyping import Array
+from jax import Array
 
 from vst_jax.component import Losses, Randoms
 from vst_jax.concepts.plan import Plan, clique_plan
@@ -31,7 +30,7 @@ class McsmSelector(GraphSelector):
 
         def error(logits: Array, target: Array, mask: Array) -> Array:
             if config.loss == "log":
-                cells = optax.sigmoid_binary_cross_entropy(logits, target)
+                cells = jax.nn.softplus(jnp.where(target, -logits, logits))
             else:
                 cells = (jax.nn.sigmoid(logits) - target) ** 2
             return jnp.where(mask, cells, 0).sum(axis=(1, 2)) / jnp.maximum(mask.sum(axis=(1, 2)), 1)

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jax import Array
 
 from vst_jax.component import Losses, Randoms, padded, token_losses
 from vst_jax.concepts.plan import Plan

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 import grain
 import jax
 import numpy as np
-from jaxtyping import Int
 
+from vst_jax.arrays import Int
 from vst_jax.component import Component
 from vst_jax.data import batches
 from vst_jax.data.batches import Example

@@ -69,7 +69,7 @@ class StageTrainer:
     def _loop(self, saved: Tree, frozen: Tree, done: int, checkpoints: Checkpoints) -> Tree:
         run, devices, recipe, name = self._run, self._run.devices, self._component.recipe, self._stage.name
         schedule, steps = self._stage.schedule, self._steps
-        train_step = training_step(self._component, self._tx, schedule.microbatches, devices)
+        train_step = training_step(self._component, self._tx, schedule, devices)
         state, best = devices.place_state(saved["state"]), saved["best"]
         fixed = {"frozen": frozen, "constants": self._component.constants, "seed": np.array(self._seed, np.uint32)}
         fixed = devices.share(fixed)

@@ -6,9 +6,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array
+from jax import Array
 
-from vst_jax.component import Component
+from vst_jax.component import Component, Losses
 from vst_jax.config import Schedule
 from vst_jax.parallel import AXIS, Batch, Devices, Tree
 
@@ -17,53 +17,54 @@ def optimiser(schedule: Schedule, steps: int) -> optax.GradientTransformation:
     peak, warmup = schedule.learning_rate, min(int(schedule.warmup * steps), steps - 1)
     rate = optax.warmup_cosine_decay_schedule(peak / (warmup + 1), peak, warmup, steps, peak * schedule.final_rate)
     matrices = functools.partial(jax.tree.map, lambda x: x.ndim > 1)
-    adam = optax.adamw(rate, weight_decay=schedule.weight_decay, mask=matrices)
-    return optax.chain(optax.clip_by_global_norm(schedule.clip_norm), adam)
+    return optax.adamw(rate, weight_decay=schedule.weight_decay, mask=matrices)
 
 
-def _totals(
-    component: Component, params: Tree, fixed: Tree, rows: Batch, rngs: dict[str, Array]
-) -> tuple[Array, Array]:
+def _totals(losses: Losses, rows: Batch) -> tuple[Array, Array]:
     """The summed loss of the real rows, and the number of its terms."""
-    totals, counts = component.loss(fixed["frozen"] | params, fixed["constants"], rows, rngs)
-    return jnp.where(rows["real"], totals, 0).sum(), jnp.where(rows["real"], counts, 0).sum().astype(jnp.float32)
+    total, count = (jnp.where(rows["real"], each, 0).sum().astype(jnp.float32) for each in losses)
+    return total, count
 
 
-def training_step(component: Component, tx: optax.GradientTransformation, microbatches: int, devices: Devices) -> Any:
+def training_step(component: Component, tx: optax.GradientTransformation, schedule: Schedule, devices: Devices) -> Any:
     """`(state, fixed, rows)` to the next state and the step's figures.
 
     `state` holds `params`, `optimiser` and `step`; `fixed` holds `frozen` parameters, `constants` and a `seed`.
     """
+    parts = schedule.microbatches
 
-    def gradients(shared: tuple[Tree, Tree, Array], rows: Batch) -> tuple[Array, Tree]:
+    def sums(shared: tuple[Tree, Tree, Array], rows: Batch) -> Tree:
         params, fixed, step = shared
         # The hardware's generator makes dropout masks several times faster than JAX's default.
         key = jax.random.fold_in(jax.random.key(fixed["seed"], impl="rbg"), step)
         key = jax.random.fold_in(key, jax.lax.axis_index(AXIS))
 
-        def part(index: Array | int) -> Tree:
-            own = jax.tree.map(lambda x: x.reshape(microbatches, -1, *x.shape[1:])[index], rows)
-            totals = functools.partial(_totals, component, fixed=fixed, rows=own)
-            return jax.value_and_grad(totals, has_aux=True)(params, rngs={"dropout": jax.random.fold_in(key, index)})
+        @functools.partial(jax.value_and_grad, has_aux=True)
+        def part(params: Tree, index: Array | int) -> tuple[Array, Tree]:
+            own = jax.tree.map(lambda x: x.reshape(parts, -1, *x.shape[1:])[index], rows)
+            rngs = {"dropout": jax.random.fold_in(key, index)}
+            losses, tracked = component.training_loss(fixed["frozen"] | params, fixed["constants"], own, rngs)
+            total, count = _totals(losses, own)
+            return total, (count, tracked)
 
-        if microbatches == 1:
-            sums = part(0)
+        if parts == 1:
+            summed = part(params, 0)
         else:
-            zeros = (jnp.float32(0), jnp.float32(0)), optax.tree.zeros_like(params)
-            sums = jax.lax.fori_loop(0, microbatches, lambda index, sums: optax.tree.add(sums, part(index)), zeros)
-        # Dividing only after the sum gives every token the same weight, whichever device and part it was in.
-        (total, count), summed = jax.lax.psum(sums, AXIS)
-        return jax.tree.map(lambda x: x * (1 / count.clip(1)), (total, summed))
+            zeros = optax.tree.zeros_like(jax.eval_shape(part, params, 0))
+            summed = jax.lax.fori_loop(0, parts, lambda index, rest: optax.tree.add(rest, part(params, index)), zeros)
+        return jax.lax.psum(summed, AXIS) if devices.count > 1 else summed
 
     def step(state: Tree, fixed: Tree, rows: Batch) -> tuple[Tree, Tree]:
-        loss, slopes = devices.across(gradients)((state["params"], fixed, state["step"]), rows)
+        (total, (count, tracked)), slopes = devices.across(sums)((state["params"], fixed, state["step"]), rows)
+        # Dividing only after the sum gives every token the same weight, whichever device and part it was in. With the
+        # clipping in the same factor, the gradients need no pass of their own.
+        count = count.clip(1)
+        norm = optax.tree.norm(slopes) / count
+        slopes = optax.tree.scale(jnp.minimum(1, schedule.clip_norm / norm) / count, slopes)
         updates, moments = tx.update(slopes, state["optimiser"], state["params"])
-        state = {
-            "params": optax.apply_updates(state["params"], updates),
-            "optimiser": moments,
-            "step": state["step"] + 1,
-        }
-        return state, {"loss": loss, "gradient_norm": optax.tree.norm(slopes)}
+        params = optax.apply_updates(state["params"], updates) | optax.tree.scale(1 / (parts * devices.count), tracked)
+        figures = {"loss": total / count, "gradient_norm": norm}
+        return {"params": params, "optimiser": moments, "step": state["step"] + 1}, figures
 
     return devices.compile_step(step)
 
@@ -72,6 +73,7 @@ def validation_step(component: Component, devices: Devices) -> Any:
     """`((params, fixed), rows)` to the summed loss and the number of its terms."""
 
     def totals(shared: tuple[Tree, Tree], rows: Batch) -> tuple[Array, Array]:
-        return jax.lax.psum(_totals(component, shared[0], shared[1], rows, {}), AXIS)
+        params, fixed = shared
+        return jax.lax.psum(_totals(component.loss(fixed["frozen"] | params, fixed["constants"], rows, {}), rows), AXIS)
 
     return devices.compile_sum(totals)

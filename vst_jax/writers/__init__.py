@@ -6,8 +6,10 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array, Int
+from jax import Array
 
+from vst_jax import parallel
+from vst_jax.arrays import Int
 from vst_jax.component import Component, Randoms
 from vst_jax.concepts import prose
 from vst_jax.config import WINDOW, DecodingConfig
@@ -20,7 +22,7 @@ from vst_jax.writers._noise import ConceptNoise
 
 Concepts = list[list[str]]  # For each photo of a story.
 MIN_WORDS = 3  # Of a passage.
-_BATCH_SIZES = (1, 8, 32)
+_BATCH_SIZES = (1, 8, 32), (1, 32, 256)
 
 
 def _search(config: DecodingConfig, samples: int) -> Search:
@@ -54,6 +56,10 @@ class Writer(Component):
         """Whatever `generate` takes, worked out once."""
         return params, self.constants
 
+    def ready_weights(self, params: Tree) -> Tree:
+        """The same for a finished model, whose weights are worth keeping for the next process."""
+        return self.decoding_weights(params)
+
     def gold_concepts(self, batch: Batch, randoms: Randoms | None = None) -> list[Concepts]:
         """With `randoms`, noisy ones: a writer learns from those, since a selector's will be partly wrong."""
         stories = []
@@ -81,7 +87,7 @@ class Writer(Component):
         config = self.recipe.decoding
         compiled, search = self.compiled(config.placeholders and not readable, samples), _search(config, samples)
         rows = self.source(batch, concepts), np.array(seeds, np.uint32)
-        sizes = sorted({max(1, size // search.lanes) for size in _BATCH_SIZES})
+        sizes = sorted({max(1, size // search.lanes) for size in parallel.sizes(*_BATCH_SIZES)})
         tokens = self.devices.map_rows(compiled, weights, rows, sizes)
         return [
             [[prose.finish(text) for text in self.passages(lane)[: len(plan)]] for lane in lanes[:samples]]

@@ -1,8 +1,8 @@
 """The paper's noise on a writer's concepts: some are masked, and some replaced by similar words."""
 
 import numpy as np
-from jaxtyping import Int
 
+from vst_jax.arrays import Int
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.concepts.tagger import best_of
 from vst_jax.config import WriterConfig

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jax import Array
 from tokenizers import Tokenizer
 
 from vst_jax.component import Losses, Stage, padded, token_losses
@@ -17,8 +17,8 @@ from vst_jax.data.batches import Example
 from vst_jax.decoding.loop import Search, decode
 from vst_jax.decoding.rules import Rules, Vocabulary
 from vst_jax.errors import UserError
-from vst_jax.models import lora, pretrained
-from vst_jax.models.bart import empty_cache
+from vst_jax.models import lora, pretrained, ready
+from vst_jax.models.bart import Cache, decoding_head, head_logits
 from vst_jax.models.bart_writer import PHOTOS_AT, Adapter, BartWriter
 from vst_jax.parallel import Batch, Tree, bucket
 from vst_jax.writers import MIN_WORDS, Concepts, Writer
@@ -157,7 +157,15 @@ class BartStoryWriter(Writer):
 
     def decoding_weights(self, params: Tree) -> Tree:
         bart = lora.merge(self._base.params(), params["lora"]) if "lora" in params else params["bart"]
-        return {"adapter": params["adapter"], "bart": self.compact(bart)}
+        return {
+            "adapter": params["adapter"],
+            "bart": self.compact(bart),
+            "head": decoding_head(bart, self._kept, self.dtype),
+        }
+
+    def ready_weights(self, params: Tree) -> Tree:
+        make = functools.partial(self.decoding_weights, params)
+        return ready.cached(self._base.folder, (params, self._kept, self.dtype), make) if "lora" in params else make()
 
     def vocabulary(self, placeholders: bool) -> Vocabulary:
         texts = self._tokenizer.decode_batch(self._kept[:, None].tolist(), skip_special_tokens=False)
@@ -174,12 +182,12 @@ class BartStoryWriter(Writer):
         context = apply(source, jnp.asarray(self._kept), method="encode")
 
         def step(cache: Tree, last: Array, position: Array, closed: Array) -> tuple[Array, Tree]:
-            logits, cache = apply(context, last[:, None], closed[:, None], cache, position, method="decode")
-            return logits[:, 0], cache
+            x, cache = apply(context, last[:, None], closed[:, None], cache, position, method="decode")
+            return head_logits(weights["head"], x[:, 0]), cache
 
         photos, reserve = jnp.sum(source["photo_mask"], axis=1), length // (2 * WINDOW)
         rules = Rules(vocabulary, photos, MIN_WORDS, max(reserve, 1), self.recipe.decoding.no_repeat_ngram)
-        cache = empty_cache(shape, len(photos) * search.lanes, length)
+        cache = Cache.empty(shape, self.dtype, len(photos) * search.lanes, search.group, length)
         return decode(step, cache, vocabulary.end, length, rules, search, keys)
 
     def passages(self, tokens: np.ndarray) -> list[str]:

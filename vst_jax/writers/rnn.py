@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
+from jax import Array
 
 from vst_jax.component import Losses, Randoms, Stage, padded, token_losses
 from vst_jax.concepts import prose, treebank

@@ -1,0 +1,1 @@
+"""The other sides of the benchmarks. Nothing here imports JAX."""

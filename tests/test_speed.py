@@ -1,0 +1,95 @@
+"""What speed rests on, by counts and not by the clock."""
+
+import gc
+import importlib.metadata
+import re
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import psutil
+import pytest
+from packaging.requirements import Requirement
+
+from vst_jax import Storyteller
+from vst_jax.models import ready
+from vst_jax.training import smoke
+
+
+@pytest.fixture(scope="module")
+def teller(model):
+    return Storyteller.load(model)
+
+
+def albums(random, count):
+    return [
+        [smoke.photo(thing, random) for thing in random.choice(smoke.THINGS, random.integers(1, 9))]
+        for _ in range(count)
+    ]
+
+
+def test_new_lengths_photo_counts_and_batch_sizes_compile_only_a_few_programs(teller, caplog):
+    random = np.random.default_rng(0)
+    with jax.log_compiles():
+        for count in (1, 1, 1, 1, 2, 3, 5, 7, 8, 9, 13, 20, 31, 33, 40):
+            teller.tell_many(albums(random, count))
+    programs = [
+        name for record in caplog.records for name in re.findall(r"^Compiling (?:jit\()?([\w<>]+)", record.message)
+    ]
+    # Two batch sizes for the photos and for the selector; three for the writer, at up to three source lengths.
+    assert (programs.count("_forward"), programs.count("<lambda>")) == (2, 2)
+    assert 3 <= programs.count("generate") <= 9
+
+
+def test_memory_stays_flat_over_a_thousand_stories(teller):
+    batch, sizes = albums(np.random.default_rng(1), 100), []
+    for seed in range(12):
+        teller.tell_many(batch, seed=seed)
+        gc.collect()
+        sizes.append((len(jax.live_arrays()), len(gc.get_objects()), psutil.Process().memory_info().rss))
+    arrays, objects, memory = np.subtract(sizes[-1], sizes[1])
+    assert (arrays, objects < 1000, memory < 50e6) == (0, True, True)
+
+
+def test_ready_weights_are_made_once_for_each_input_and_again_if_damaged(tmp_path, monkeypatch):
+    monkeypatch.setenv("VST_JAX_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(ready, "_SMALL", 0)
+    (tmp_path / "model.safetensors").write_text("weights")
+    made = []
+
+    def weights(value):
+        def make():
+            made.append(value)
+            return {"layer": {"kernel": jax.numpy.full((2, 3), value, "bfloat16")}}
+
+        return ready.cached(tmp_path, np.array([value]), make)["layer"]["kernel"]
+
+    assert [(weights(value).dtype, weights(value)[1, 2]) for value in (1, 2, 1)] == [("bfloat16", v) for v in (1, 2, 1)]
+    for path in tmp_path.rglob("*.npy"):
+        path.write_bytes(path.read_bytes()[:-3])
+    assert weights(1)[1, 2] == 1
+    (tmp_path / "model.safetensors").write_text("other weights")
+    list(map(weights, range(1, 9)))
+    assert (made, len(list((tmp_path / "cache/weights").iterdir()))) == ([1, 2, 1, *range(1, 9)], 6)
+
+
+def test_the_gpu_benchmarks_import_only_what_jax_flax_optax_numba_and_transformers_bring():
+    def canonical(name):
+        return name.lower().replace("_", "-")
+
+    allowed, pending = set(), ["flax", "jax", "numba", "optax", "tokenizers", "safetensors", "tqdm", "filelock"]
+    while pending:
+        if (name := canonical(pending.pop())) not in allowed:
+            allowed.add(name)
+            needs = map(Requirement, importlib.metadata.requires(name) or [])
+            pending += [need.name for need in needs if not need.marker or need.marker.evaluate({"extra": ""})]
+    owners = importlib.metadata.packages_distributions()
+    absent = [module for module, names in owners.items() if not {*map(canonical, names)} & {*allowed, "vst-jax"}]
+    code = f"""
+import sys
+sys.modules.update(dict.fromkeys({absent}))
+import benchmarks.cliques, benchmarks.decode, benchmarks.select, benchmarks.train
+benchmarks.cliques._trained_maps()"""
+    assert "sklearn" in absent
+    subprocess.run([sys.executable, "-c", code], check=True)

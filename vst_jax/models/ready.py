@@ -1,0 +1,61 @@
+"""Base weights as they are used, merged, transposed and cast, kept on disk so that the next process only maps them."""
+
+import contextlib
+import hashlib
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from vst_jax.files import cache_dir, file_identity, replacing
+from vst_jax.parallel import Tree
+
+_KEPT = 6  # Sets of weights, of which a model uses two. Those used longest ago go first.
+_SMALL = 20_000_000  # Bytes of a checkpoint that is as quick to load as its copy.
+
+
+def cached(base: Path, inputs: Tree, make: Callable[[], Tree]) -> Tree:
+    """What `make` works out from the checkpoint in `base` and from `inputs`, a tree of arrays and strings."""
+    sources = sorted(base.glob("*.safetensors"))
+    if sum(path.stat().st_size for path in sources) < _SMALL:
+        return make()
+    # The code that lays the weights out is a source too.
+    digest = hashlib.sha256(
+        str([*map(file_identity, [*sources, *sorted(Path(__file__).parent.glob("*.py"))])]).encode()
+    )
+    for leaf in jax.tree.leaves(inputs):
+        digest.update(np.ascontiguousarray(leaf).data)
+    folder = cache_dir() / "weights" / digest.hexdigest()[:24]
+    with contextlib.suppress(OSError, ValueError, EOFError):  # Not there, or damaged.
+        arrays = _read(folder)
+        with contextlib.suppress(OSError):
+            folder.touch()
+        return arrays
+    arrays = make()
+    with contextlib.suppress(OSError):  # A cache that cannot be written only costs time.
+        _write(folder, arrays)
+        for old in sorted(folder.parent.iterdir(), key=lambda path: -path.stat().st_mtime)[_KEPT:]:
+            shutil.rmtree(old)
+    return arrays
+
+
+def _write(folder: Path, arrays: Tree) -> None:
+    """As .npy files, since unlike safetensors their data is aligned well enough for JAX to use it where it lies."""
+    flat = {f"{name} {array.dtype}": array for name, array in flatten_dict(arrays, sep=".").items()}
+    with replacing(folder) as draft:
+        draft.mkdir()
+        for name, array in flat.items():
+            np.save(draft / f"{name}.npy", np.asarray(array))
+        (draft / "names").write_text("\n".join(flat))
+
+
+def _read(folder: Path) -> Tree:
+    entries = (line.split() for line in (folder / "names").read_text().splitlines())
+    flat = {
+        name: np.load(folder / f"{name} {kind}.npy", "r").view(jnp.dtype(kind), np.ndarray) for name, kind in entries
+    }
+    return unflatten_dict(flat, sep=".")
