@@ -21,9 +21,13 @@ def _adam(epochs: float, learning_rate: float, batch_size: int) -> Schedule:
     return Schedule(epochs, batch_size, learning_rate, warmup=0.0, final_rate=1.0, weight_decay=0.0)
 
 
-def system(selector: str, writer: str, size: str) -> Recipe:
+def check_size(size: str) -> None:
     if size not in ("paper", "slice"):
         raise UserError(f"--config: the size after the colon is {size!r}; choose from paper, slice")
+
+
+def system(selector: str, writer: str, size: str) -> Recipe:
+    check_size(size)
     recipe = Recipe(
         checkpoint_every=1000,
         data=DataConfig(

@@ -33,6 +33,9 @@ def outputs(folder):
         if config.model_type == "bart":
             return _bart_outputs(transformers.BartForConditionalGeneration.from_pretrained(folder).eval())
         model = transformers.AutoModel.from_pretrained(folder).eval()
+        if config.model_type == "bert":
+            tokens, mask, _ = map(torch.tensor, bart_inputs(config.vocab_size))
+            return {"pooled": model(tokens, mask).pooler_output.numpy()}
         if config.model_type == "resnet":
             return {"photos": model(torch.tensor(pixels(64)).permute(0, 3, 1, 2)).pooler_output[..., 0, 0].numpy()}
         photos = torch.tensor(pixels(config.vision_config.image_size)).permute(0, 3, 1, 2)
@@ -79,6 +82,7 @@ def _small_models():
         "siglip": t.SiglipModel(siglip),
         "resnet": t.ResNetForImageClassification(t.ResNetConfig(**resnet)),
         "resnet_basic": t.ResNetModel(t.ResNetConfig(layer_type="basic", **resnet)),
+        "bert": t.BertForPreTraining(t.BertConfig(vocab_size=24, max_position_embeddings=16, **tower)),
     }
 
 

@@ -7,7 +7,7 @@ import scipy.stats
 from vst_jax.decoding.beam import Beam
 from vst_jax.decoding.loop import decode
 from vst_jax.decoding.rules import Rules, Vocabulary
-from vst_jax.decoding.sampling import Greedy, Nucleus
+from vst_jax.decoding.sampling import Counted, Greedy, Nucleus
 
 DRAWS = 20_000
 END, STOP, BANNED, SIZE, LENGTH = 0, 1, 2, 30, 48
@@ -49,13 +49,21 @@ def write(search, passages, end_bias, seeds, ngram=3):
     table = np.float32(np.random.default_rng(0).normal(size=(SIZE, SIZE)))
     table[:, [END, STOP, BANNED]] += [end_bias, end_bias / 2, 9]
     tokens = jnp.arange(SIZE)
-    rules = Rules(Vocabulary(END, tokens == BANNED, tokens > BANNED, tokens == STOP), jnp.array(passages), 2, 6, ngram)
+    rules = Rules(
+        Vocabulary(END, tokens == BANNED, tokens > BANNED, tokens == STOP, tokens > STOP),
+        jnp.array(passages),
+        2,
+        6,
+        ngram,
+    )
     keys = jax.vmap(jax.random.key)(jnp.array(seeds))
 
     def step(cache, last, position, closed):
         return jnp.asarray(table)[last], cache
 
-    return np.asarray(jax.jit(lambda: decode(step, {}, END, LENGTH, rules, search, keys))())
+    return np.asarray(
+        jax.jit(lambda: decode(step, jnp.zeros(len(passages) * search.lanes), END, LENGTH, rules, search, keys))()
+    )
 
 
 @pytest.mark.parametrize("search", [Greedy(), Nucleus(4, 1.0, 0.95), Beam(3)])
@@ -82,3 +90,16 @@ def test_a_story_depends_on_its_key_and_not_on_its_batch():
     np.testing.assert_array_equal(together[1], alone[0])
     assert not np.array_equal(together[0], together[1])
     assert not np.array_equal(*together[1])
+
+
+def test_counted_sampling_takes_the_commonest_draw_and_makes_used_content_words_rarer():
+    def told(content):
+        vocabulary = Vocabulary(0, *jnp.array([[False] * 4, [True] * 4, [True] * 4, content]))
+        logits, keys = jnp.log(jnp.array([[1e-9, 0.74, 0.25, 0.01]] * 64)), jax.random.split(jax.random.key(0), 64)
+        return decode(
+            lambda cache, *_: (logits, cache), (), 0, 4, Rules(vocabulary, jnp.ones(64, int)), Counted(), keys
+        )[:, 0]
+
+    assert (told([False] * 4) == jnp.array([1, 1, 1, 0])).all()
+    # 0.74 / 6 is half of 0.25, and then three times 0.25 / 6.
+    assert (told([True] * 4) == jnp.array([1, 2, 1, 0])).all(axis=1).mean() > 0.9

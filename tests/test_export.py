@@ -50,7 +50,11 @@ def test_planning_and_decoding_need_no_word_between_devices(components):
     for component in components:
         weights, rows = shapes.weights(component), shapes.inputs(component, 64)
         if component is writer:
-            function, weights, rows = writer.compiled(True, 1), weights[0], (rows, np.zeros(64, np.uint32))
+            function, weights, rows = (
+                writer.compiled(True, 1),
+                jax.eval_shape(writer.decoding_weights, weights[0]),
+                (rows, np.zeros(64, np.uint32)),
+            )
         else:
             function = selector.compiled_scores
         result = exported(function, shapes.placed(weights, DEVICES, "shared"), shapes.placed(rows, DEVICES, "rows"))

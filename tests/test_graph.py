@@ -3,7 +3,6 @@ import dataclasses
 import jax
 import numpy as np
 import pytest
-from jax.test_util import check_grads
 from scipy import sparse
 
 from vst_jax.concepts import tagger
@@ -66,15 +65,6 @@ def test_the_banded_gat_is_a_plain_gat_on_the_papers_graph():
     variables = layer.init(jax.random.key(0), x, joined)
     ours = layer.apply(variables, x, joined)[0]
 
-    check_grads(
-        lambda variables, x: layer.apply(variables, x, joined),
-        (variables, x),
-        1,
-        ["rev"],
-        eps=1e-3,
-        atol=2e-2,
-        rtol=2e-2,
-    )
     params = jax.device_get(variables["params"])
     messages = (x[0] @ params["message"]["kernel"]).reshape(photos, nodes, heads, -1)
     real = [

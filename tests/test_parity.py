@@ -74,6 +74,13 @@ def test_cached_logits_are_the_uncached():
     assert_close(np.concatenate(steps, axis=1), expected("bart")["logits"])
 
 
+@checkpoints(["bert"], ["google-bert/bert-base-uncased"])
+def test_bert(name):
+    bert = pretrained.bert(folder(name))
+    tokens, mask, _ = reference.bart_inputs(bert.module.shape.vocab_size)
+    assert_close(run(bert, np.where(mask, tokens, -1)), expected(name)["pooled"])
+
+
 @checkpoints(["siglip"], SIGLIPS)
 def test_siglip_towers(name):
     vision, text = pretrained.backbone(folder(name)), pretrained.text_tower(folder(name))

@@ -31,12 +31,10 @@ def albums(random, count):
 
 def test_new_lengths_photo_counts_and_batch_sizes_compile_only_a_few_programs(teller, caplog):
     random = np.random.default_rng(0)
-    with jax.log_compiles():
-        for count in (1, 1, 1, 1, 2, 3, 5, 7, 8, 9, 13, 20, 31, 33, 40):
-            teller.tell_many(albums(random, count))
-    programs = [
-        name for record in caplog.records for name in re.findall(r"^Compiling (?:jit\()?([\w<>]+)", record.message)
-    ]
+    caplog.set_level("DEBUG", "jax._src.interpreters.pxla")
+    for count in (1, 1, 1, 1, 2, 3, 5, 7, 8, 9, 13, 20, 31, 33, 40):
+        teller.tell_many(albums(random, count))
+    programs = re.findall(r"Compiling (?:jit\()?([\w<>]+)", caplog.text)
     # Two batch sizes for the photos and for the selector; three for the writer, at up to three source lengths.
     assert (programs.count("_forward"), programs.count("<lambda>")) == (2, 2)
     assert 3 <= programs.count("generate") <= 9

@@ -1,4 +1,4 @@
-"""Shapes in annotations, as in `Float[Array, "batch width"]`. They are jaxtyping's, which need not be installed to run."""
+"""Shapes in annotations, as in `Float[Array, "batch width"]`. They are jaxtyping's, which only mypy needs."""
 
 from typing import TYPE_CHECKING, Annotated
 

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import importlib
 import pkgutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
@@ -19,6 +19,7 @@ from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.config import Recipe, Schedule
 from vst_jax.data.batches import Example
 from vst_jax.errors import UserError
+from vst_jax.model_folder import Part
 from vst_jax.parallel import Batch, Devices, Tree
 
 Randoms = Sequence[np.random.Generator]  # One for each story, so that how a batch is split changes nothing.
@@ -36,11 +37,20 @@ class Component:
     """Holds no parameters: its methods take them, and those that run on the device are pure."""
 
     def __init__(
-        self, recipe: Recipe, lexicon: Lexicon, dtype: str, words: Sequence[str] = (), devices: Devices | None = None
+        self,
+        recipe: Recipe,
+        lexicon: Lexicon,
+        dtype: str,
+        words: Sequence[str] = (),
+        devices: Devices | None = None,
+        others: Mapping[str, Part] | None = None,
     ) -> None:
-        """`devices` are those it plans or writes on; the loop brings its own for training."""
+        """`devices` are those it plans or writes on; the loop brings its own for training.
+
+        `others` are the model's parts. In training it gains each as it is finished, so `init` cannot count on them.
+        """
         self.recipe, self.lexicon, self.dtype, self.words = recipe, lexicon, dtype, list(words)
-        self.devices = devices or parallel.one_device()
+        self.devices, self.others = devices or parallel.one_device(), {} if others is None else others
 
     def learn_words(self, training: Sequence[Example]) -> list[str]:
         """The component's own vocabulary, if it needs one. It is stored with its parameters."""
@@ -115,13 +125,6 @@ def token_losses(logits: Float[Array, "batch *steps choices"], targets: Int[Arra
     """Cross-entropy over the targets that are not -1."""
     losses = jnp.where(targets >= 0, _entropies(logits, targets), 0)
     return losses.reshape(len(losses), -1).sum(axis=1), (targets >= 0).reshape(len(losses), -1).sum(axis=1)
-
-
-def padded(rows: Sequence[Sequence[int]], length: int, fill: int = -1) -> Int[np.ndarray, "rows length"]:
-    array = np.full((len(rows), length), fill, np.int32)
-    for index, row in enumerate(rows):
-        array[index, : len(row)] = row[:length]
-    return array
 
 
 def find(package: str, kind: str, flag: str) -> Any:

@@ -52,6 +52,8 @@ class DataConfig:
     conceptnet: bool = False  # Expand the seeds along ConceptNet's edges.
     associations: bool = True  # Expand the seeds along associations learned from the training stories.
     ranked: bool = True  # Keep the K strongest candidates; the paper keeps K at random.
+    image_chat: bool = False  # Also prepare Image-Chat's utterances, which personas are learned from.
+    bert: str = _model("")  # Gives the persona vectors, and the classifiers' word pieces.
 
 
 @dataclass
@@ -105,6 +107,23 @@ class SelectorConfig:
 
 
 @dataclass
+class ClassifierConfig:
+    """The personas of Prabhumoye et al. (2019), and their classifiers."""
+
+    personas: str = _one_of("none", "paper", "discovered")  # Its five, or the most separable clusters of traits.
+    start_from: str = ""  # The classifier.safetensors of a model folder, to reuse with its personas.
+    clusters: int = _between(40, 2)
+    count: int = _between(5, 2)  # Of the personas.
+    reads: str = _one_of("plain", "embeddings", "encoder")  # Embeddings of its own, BERT's, or BERT's states.
+    layers: int = _between(9, 1)  # Of BERT, as the encoder.
+    negatives: str = _one_of("sampled", "weighted")  # How each classifier's set is balanced.
+    width: int = _between(128, 1)
+    filters: int = _between(100, 1)  # For each window size.
+    dropout: float = _between(0.5, 0, 0.99)
+    schedule: Schedule = field(default_factory=lambda: Schedule(6.0, 32, 1e-3, keep="best"))
+
+
+@dataclass
 class WriterConfig:
     kind: str = "bart"  # A module of `vst_jax.writers`.
     start_from: str = ""  # As the selector's.
@@ -117,6 +136,9 @@ class WriterConfig:
     width: int = _between(512, 2)  # Of the RNN writers, as are the next three.
     heads: int = _between(4, 1)
     vocabulary: int = _between(28_000, 1)
+    embedding: int = _between(256, 1)  # The width of Glocal's words.
+    persona: str = _one_of("none", "mpp", "lepc", "lepd", "sepc", "sepd")  # How a persona enters Glocal.
+    alpha: float = _between(0.5, 0, 1)  # Glocal's weight on the story's loss, against the classifiers'.
     blinding: tuple[float, ...] = ()  # Shares of the run from which one more photo is hidden.
     dropout: float = _between(0.05, 0, 0.99)
     feature_noise: float = _between(1.0, 0)
@@ -130,7 +152,7 @@ class WriterConfig:
 
 @dataclass
 class DecodingConfig:
-    method: str = _one_of("nucleus", "greedy", "beam")
+    method: str = _one_of("nucleus", "greedy", "beam", "counted")
     temperature: float = _between(0.7, 1e-3)
     top_p: float = _between(0.8, 1e-6, 1)
     beams: int = _between(3, 1)
@@ -154,14 +176,24 @@ class Recipe:
     sample_stories: int = _free(_between(4, 0, 64))  # Shown in TensorBoard at each validation.
     data: DataConfig = field(default_factory=DataConfig)
     selector: SelectorConfig = field(default_factory=SelectorConfig)
+    classifier: ClassifierConfig = field(default_factory=ClassifierConfig)
     writer: WriterConfig = field(default_factory=WriterConfig)
     decoding: DecodingConfig = _free(field(default_factory=DecodingConfig))
 
     def check(self) -> None:
         """Refuses settings that cannot work, by the name of their flag."""
         check_settings(self, "config")
-        data, selector, writer = self.data, self.selector, self.writer
+        data, selector, classifier, writer = self.data, self.selector, self.classifier, self.writer
         rules = {
+            "classifier.personas needs data.image_chat and data.bert": (
+                classifier.personas == "none" or (data.image_chat and data.bert)
+            ),
+            "classifier.count must be 5 for the paper's personas, and at most clusters for discovered ones": (
+                classifier.count == 5 if classifier.personas == "paper" else classifier.count <= classifier.clusters
+            ),
+            "writer.persona needs writer.kind=glocal and classifier.personas": (
+                writer.persona == "none" or (writer.kind == "glocal" and classifier.personas != "none")
+            ),
             "shard_state needs --config.parallel=jit": self.parallel == "jit" or not self.shard_state,
             "data.caption_splits must be a tuple of train, val and test": set(data.caption_splits) <= set(SPLITS),
             "data.candidates must be at least data.tags": data.candidates >= data.tags,

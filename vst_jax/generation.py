@@ -9,6 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from vst_jax import hosts
+from vst_jax.concepts.personas import Personas, assigned, find
 from vst_jax.data import batches
 from vst_jax.data.dataset import Prepared
 from vst_jax.errors import UserError
@@ -19,10 +20,13 @@ from vst_jax.parallel import Batch
 from vst_jax.pipeline import Pipeline
 
 
-def generate(model: Pipeline, prepared: Prepared, split: str, seed: int = 0) -> Iterator[Record]:
+def generate(
+    model: Pipeline, prepared: Prepared, split: str, seed: int = 0, persona: str | None = None
+) -> Iterator[Record]:
     """Every host of a cluster tells its share, and gets all, in the order of the split.
 
-    The data gives features and tags; the graph is the model's own, so the data may have another vocabulary.
+    The data gives features and tags; the graph is the model's own, so the data may have another vocabulary. A model of
+    the persona paper tells each story in the persona that is assigned to it, unless `persona` names one.
     """
     examples, recipe = prepared.split(split), model.model.recipe
     ours = (recipe.data.backbone, model.model.takes_photos, len(model.lexicon.photo_centre))
@@ -31,8 +35,8 @@ def generate(model: Pipeline, prepared: Prepared, split: str, seed: int = 0) -> 
             f"{prepared.folder.parent}: its features were not made as the model's were; "
             "prepare it with the model's backbone, and with --features and --tags only if the model's data had them"
         )
-    names = ("story_id", "album_id", "photo_ids", "is_caption")
-    stories = [{name: example[name] for name in names} for example in examples]
+    fields = ("story_id", "album_id", "photo_ids", "is_caption")
+    stories = [{name: example[name] for name in fields} for example in examples]
     seen = sorted({story["album_id"] for story in stories} & set(model.model.trained_albums))
     if seen and split != "train":
         raise UserError(
@@ -40,20 +44,27 @@ def generate(model: Pipeline, prepared: Prepared, split: str, seed: int = 0) -> 
             f"{seen[0]}, so their stories would be no fair test"
         )
 
-    # Several people told a story for the same photos; the model need tell it only once.
-    first = list({tuple(story["photo_ids"]): index for index, story in enumerate(stories)}.values())
+    voices, names = _voices(model, [story["story_id"] for story in stories], persona)
+    # Several people told a story for the same photos; the model need tell it only once in each persona.
+    keys = [
+        repr((story["photo_ids"], voice if model.writer.personas else None))
+        for story, voice in zip(stories, voices.tolist(), strict=True)
+    ]
+    first = list({key: index for index, key in enumerate(keys)}.values())
     to_model = np.array([*(model.lexicon.ids.get(word, -1) for word in prepared.lexicon.words), -1], np.int32)
     own, size = hosts.own_share(first), model.batch_size
 
     def read(start: int) -> Batch:
         batch = batches.collate([examples[index] for index in own[start : start + size]])
-        return batch | {"tags": to_model[batch["tags"]][..., : recipe.data.tags]}
+        return batch | {
+            "tags": to_model[batch["tags"]][..., : recipe.data.tags],
+            "persona": voices[own[start : start + size]],
+        }
 
-    def tell() -> list[Record]:
+    def tell() -> dict[str, Record]:
         drafts = itertools.chain.from_iterable(model.run(map(read, range(0, len(own), size)), seed, readable=False))
-        return [
-            {
-                "photos": stories[index]["photo_ids"],
+        return {
+            keys[index]: {
                 "sentences": draft.samples[0],
                 "text": " ".join(draft.samples[0]),
                 "tags": draft.tags,
@@ -61,10 +72,13 @@ def generate(model: Pipeline, prepared: Prepared, split: str, seed: int = 0) -> 
                 "candidates": sorted({word for words in draft.candidates for word in words}),
             }
             for draft, index in zip(tqdm(drafts, f"telling {split}", len(own), unit=" stories"), own, strict=True)
-        ]
+        }
 
-    shares = map(json.loads, hosts.gather(json.dumps(hosts.together(tell))))
-    told = {tuple(record["photos"]): record for share in shares for record in share}
+    told = {
+        key: record
+        for share in hosts.gather(json.dumps(hosts.together(tell)))
+        for key, record in json.loads(share).items()
+    }
     return (
         {
             "story_id": story["story_id"],
@@ -72,17 +86,34 @@ def generate(model: Pipeline, prepared: Prepared, split: str, seed: int = 0) -> 
             "photos": story["photo_ids"],
             "caption_photos": int(story["is_caption"].sum()),
         }
-        | told[tuple(story["photo_ids"])]
-        for story in stories
+        | ({"persona": names[voice]} if voice >= 0 else {})
+        | told[key]
+        for story, key, voice in zip(stories, keys, voices, strict=True)
     )
 
 
+def _voices(model: Pipeline, story_ids: list[str], persona: str | None) -> tuple[np.ndarray, list[str]]:
+    """Each story's persona, or -1, and their names. A persona-blind model's stories get one too, to be scored by."""
+    if persona is not None:
+        return np.full(len(story_ids), find(persona, model.writer.personas), np.int32), model.writer.personas
+    if "classifier" not in model.model.parts:
+        return np.full(len(story_ids), -1, np.int32), []
+    names = Personas.from_part(model.model.parts["personas"]).names
+    return assigned(story_ids, len(names)), names
+
+
 def generate_file(
-    model: Pipeline, prepared: Prepared, split: str, out: PathLike, layout: str = "jsonl", seed: int = 0
+    model: Pipeline,
+    prepared: Prepared,
+    split: str,
+    out: PathLike,
+    layout: str = "jsonl",
+    seed: int = 0,
+    persona: str | None = None,
 ) -> None:
     with contextlib.ExitStack() as stack:
         draft = hosts.on_leader(lambda: stack.enter_context(replacing(out)))
-        records = generate(model, prepared, split, seed)
+        records = generate(model, prepared, split, seed, persona)
         if draft:
             draft.write_text(layouts.write(records, layout), encoding="utf-8")
         hosts.together(stack.close)

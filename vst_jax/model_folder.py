@@ -67,7 +67,7 @@ class ModelFolder:
 
     def save(self, folder: PathLike) -> None:
         data, writer = self.recipe.data, self.recipe.writer
-        bases = {"backbone": data.backbone, "siglip": data.siglip, "writer": writer.base}
+        bases = {"backbone": data.backbone, "siglip": data.siglip, "bert": data.bert, "writer": writer.base}
         manifest = {
             "format_version": FORMAT_VERSION,
             "base_models": {role: name for role, name in bases.items() if name},

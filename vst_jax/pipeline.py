@@ -53,7 +53,7 @@ class Pipeline:
         if dtype == "auto":
             dtype = "float32" if jax.default_backend() == "cpu" else "bfloat16"
         self.selector = selector(recipe, self.lexicon, "float32", model.parts["selector"].words, devices)
-        self.writer = writer(recipe, self.lexicon, dtype, model.parts["writer"].words, devices)
+        self.writer = writer(recipe, self.lexicon, dtype, model.parts["writer"].words, devices, model.parts)
         self._selector_weights = self.selector.planning_weights(model.parts["selector"].arrays)
 
     @classmethod
@@ -79,7 +79,7 @@ class Pipeline:
     def run(
         self, batches: Iterable[Batch], seed: int, samples: int = 1, readable: bool = True
     ) -> Iterator[list[Draft]]:
-        """The drafts of each batch, which holds `features`, `tags` and `photo_mask`.
+        """The drafts of each batch, which holds `features`, `tags`, `photo_mask` and `persona`.
 
         The host searches one batch's cliques while the devices write another's stories.
         """

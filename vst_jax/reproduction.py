@@ -1,4 +1,4 @@
-"""`vst reproduce`: trains and scores every system of the concept-selection paper. Running it again resumes."""
+"""`vst reproduce`: trains and scores every system of a paper. Running it again resumes."""
 
 import dataclasses
 import json
@@ -66,9 +66,11 @@ def _system(recipe: Recipe, prepared: Prepared, references: list[Any], workdir: 
 
 def _reusing(recipe: Recipe, model: Path, trained: dict[str, Path]) -> Recipe:
     """Takes each part that an earlier system has trained alike from there, and notes the others in `trained`."""
-    for name in ("selector", "writer"):
+    for name in ("selector", "writer", *["classifier"] * (recipe.classifier.personas != "none")):
         part = getattr(recipe, name)
-        attention = repr(dataclasses.replace(recipe.writer, kind="ks")) if part.kind == "c_attn" else ""
+        attention = (
+            repr(dataclasses.replace(recipe.writer, kind="ks")) if name == "selector" and part.kind == "c_attn" else ""
+        )
         if earlier := trained.get(attention) or trained.get(repr(part)):
             stages = [spec.name for spec in dataclasses.fields(part) if spec.name.endswith("schedule")]
             skipped = {stage: dataclasses.replace(getattr(part, stage), epochs=0.0) for stage in stages}

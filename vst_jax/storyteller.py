@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from vst_jax.concepts import tagger
+from vst_jax.concepts import personas, tagger
 from vst_jax.concepts.plan import Maps
 from vst_jax.config import WINDOW
 from vst_jax.data import batches
@@ -30,6 +30,7 @@ class Story:
     sentences: list[str]
     tags: list[list[str]]
     concepts: list[list[str]]
+    persona: str | None
     # None for a selector other than MCSM. Past five photos, a list with one record for each window.
     maps: Maps | list[Maps | None] | None = dataclasses.field(repr=False, compare=False)
 
@@ -58,6 +59,11 @@ class Storyteller:
         """
         return cls(Pipeline.load(STARTER if model is None else model, **decoding))
 
+    @property
+    def personas(self) -> list[str]:
+        """The names that `persona` takes."""
+        return self._pipeline.writer.personas
+
     def tell(self, photos: Album, persona: str | None = None, seed: int = 0) -> Story:
         """A story for paths, a folder, PIL images or arrays. The same seed gives the same story."""
         return self.tell_many([photos], persona, seed)[0]
@@ -75,15 +81,18 @@ class Storyteller:
         return next(self._tell([photos], persona, seed, samples))
 
     def _tell(self, albums: Iterable[Album], persona: str | None, seed: int, samples: int) -> Iterator[list[Story]]:
-        if persona is not None:
-            raise UserError(f"persona {persona!r}: this model was trained without personas")
+        voice = self._pipeline.writer.usual_persona(seed) if persona is None else personas.find(persona, self.personas)
         listed = [list_album(album) for album in albums]
-        windows = (window for photos in listed for window in self._windows(photos))
+        windows = (
+            window | {"persona": np.array(voice, np.int32)} for photos in listed for window in self._windows(photos)
+        )
         groups = iter(lambda: list(itertools.islice(windows, self._pipeline.batch_size)), [])
         drafts = itertools.chain.from_iterable(self._pipeline.run(map(batches.collate, groups), seed, samples))
         for photos in listed:
             parts = list(itertools.islice(drafts, -(-len(photos) // WINDOW)))
-            yield [_join(photos, parts, sample) for sample in range(samples)]
+            yield [
+                _join(photos, parts, sample, self.personas[voice] if voice >= 0 else None) for sample in range(samples)
+            ]
 
     def _windows(self, photos: list[Photo]) -> list[batches.Example]:
         """The album in even windows of at most five photos, each padded to five."""
@@ -105,12 +114,13 @@ class Storyteller:
         return windows
 
 
-def _join(photos: list[Photo], windows: list[Draft], sample: int) -> Story:
+def _join(photos: list[Photo], windows: list[Draft], sample: int, persona: str | None) -> Story:
     maps = [window.plan.maps for window in windows]
     return Story(
         photos=[os.fspath(photo) if isinstance(photo, str | os.PathLike) else None for photo in photos],
         sentences=[passage for window in windows for passage in window.samples[sample]],
         tags=[tags for window in windows for tags in window.tags],
         concepts=[words for window in windows for words in window.plan.concepts],
+        persona=persona,
         maps=maps[0] if len(maps) == 1 else maps,
     )

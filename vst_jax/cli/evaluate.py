@@ -6,6 +6,7 @@ import json
 
 from vst_jax.cli.flags import Flags
 from vst_jax.config import PROTOCOLS, SPLITS
+from vst_jax.errors import UserError
 
 
 def main(argv: list[str]) -> None:
@@ -15,13 +16,24 @@ def main(argv: list[str]) -> None:
     flags.choice("split", SPLITS[::-1], "The split of VIST's folder.")
     flags.choice("protocol", PROTOCOLS, "One story an album, as in the papers, or one a photo sequence.")
     flags.add("meteor", True, "--nometeor leaves out METEOR, the slowest by far.")
+    flags.add("model", None, "A persona model's folder: also score the personas, by its classifiers and by a judge.")
+    flags.add("data", None, "With --model, the prepared data whose utterances the judge learns from.")
+    flags.add("baseline", None, "With --model, a persona-blind model's stories, in place of the references.")
     flags.add("json", False, "Print one JSON object.")
     flags.parse()
+    if bool(flags["model"]) != bool(flags["data"]) or (flags["baseline"] and not flags["model"]):
+        raise UserError("--model and --data go together, and --baseline needs both")
 
     from vst_jax.evaluation import layouts, protocols
 
     told, references = (layouts.read(flags[name], flags["split"]) for name in ("predictions", "references"))
     scores = protocols.evaluate(told, references, flags["protocol"], flags["meteor"])
+    if flags["model"]:
+        from vst_jax.data.dataset import Prepared
+        from vst_jax.persona_scores import PersonaScorer
+
+        baseline = flags["baseline"] and layouts.read(flags["baseline"], flags["split"])
+        scores["personas"] = PersonaScorer(flags["model"], Prepared.open(flags["data"]))(told, references, baseline)
     if flags["json"]:
         print(json.dumps(scores))
         return
@@ -31,3 +43,11 @@ def main(argv: list[str]) -> None:
         print(f"{name:<12}{scores[name]:7.2f}   {low:6.2f} to {high:6.2f}")
     if scores.get("meteor") is not None:
         print(f"{'meteor':<12}{scores['meteor']:7.2f}")
+    if personas := scores.get("personas"):
+        print(f"\n{personas['stories']} stories in personas, and persona-blind ones by {personas['baseline_is']}")
+        print(f"{'':<12}{'model':>7}{'blind':>9}")
+        for name in (*personas["names"], "mean", "judge", "rouge_l"):
+            ours, blind = (
+                "–" if (x := personas[side].get(name)) is None else f"{x:.2f}" for side in ("model", "baseline")
+            )
+            print(f"{name:<12}{ours:>7}{blind:>9}")

@@ -20,6 +20,7 @@ _DEFINE: dict[type, Any] = {
 _SOURCES = {
     "vist": "VIST's folder, with sis/ and, for captions, dii/.",
     "conceptnet": "ConceptNet's assertions, as .csv or .csv.gz.",
+    "image_chat": "Image-Chat's folder, with train.json, for recipes with personas.",
     "photos": "Where the photos are, at any depth, if not below --vist.",
     "centre_photos": "Any photos outside val and test, whose mean is taken as the mean photo.",
     "features": "A folder of ID.npy features, at any depth, to use in place of the backbone.",

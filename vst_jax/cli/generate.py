@@ -15,6 +15,7 @@ def main(argv: list[str]) -> None:
     flags.require("out", "The file to write.")
     flags.choice("layout", LAYOUTS, "Our JSON Lines, {album_id: [story]}, or the 2018 Challenge's.")
     flags.add("seed", 0, "The same seed gives the same stories.")
+    flags.add("persona", None, "The one voice to tell every story in.")
     flags.choice("config.parallel", PARALLEL, "How to use this host's devices.")
     flags.add_decoding()
     flags.add_cluster()
@@ -35,4 +36,4 @@ def main(argv: list[str]) -> None:
             raise UserError(f"--out {flags['out']}: is a folder, or a file of the model or the data")
         devices = parallel.own_devices(flags["config.parallel"])
         pipeline = hosts.together(lambda: Pipeline.load(model, devices, **flags.decoding()))
-        generate_file(pipeline, prepared, flags["split"], out, flags["layout"], flags["seed"])
+        generate_file(pipeline, prepared, flags["split"], out, flags["layout"], flags["seed"], flags["persona"])

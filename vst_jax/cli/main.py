@@ -19,7 +19,7 @@ VERBS = {
     "train": "train every stage of a recipe",
     "generate": "tell the stories of a prepared split",
     "evaluate": "score stories against references",
-    "reproduce": "train and score every system of the concept-selection paper",
+    "reproduce": "train and score every system of either paper",
 }
 _USAGE = "\n".join(
     [

@@ -4,6 +4,12 @@ Writes the features, tags, vocabulary and graph that training needs, and counts 
 
 from vst_jax.cli.flags import Flags
 
+_LINES = {
+    "stories": "{stories} stories, {stories_left_out} left out; "
+    "photos: {photo_files} files, {photo_captions} captions, {photos_missing} missing",
+    "utterances": "{utterances} utterances; left out: {unfinished} unfinished, {unknown_trait} of an unknown trait",
+}
+
 
 def main(argv: list[str]) -> None:
     flags = Flags(argv, __doc__)
@@ -25,8 +31,4 @@ def main(argv: list[str]) -> None:
         else:
             smoke.prepare(recipe, flags["data"])
         for split, counts in dataset.Prepared.open(flags["data"]).report.items() if hosts.leads() else ():
-            print(
-                f"{split}: {counts['stories']} stories, {counts['stories_left_out']} left out; photos: "
-                f"{counts['photo_files']} files, {counts['photo_captions']} captions, "
-                f"{counts['photos_missing']} missing"
-            )
+            print(*(f"{split}: {line.format(**counts)}" for kind, line in _LINES.items() if kind in counts), sep="\n")

@@ -1,7 +1,7 @@
 """usage: vst reproduce --workdir DIR --vist DIR --conceptnet FILE [--size slice|paper] [flags]
+       vst reproduce --paper persona --workdir DIR --vist DIR --image_chat DIR [--size slice|paper] [flags]
 
-Prepares the data, trains and scores every system of the concept-selection paper, and prints its Tables 1 to 3.
-The same command again resumes."""
+Prepares the data, trains and scores every system of a paper, and prints its tables. The same command again resumes."""
 
 from vst_jax import recipes
 from vst_jax.cli.flags import Flags
@@ -10,6 +10,7 @@ from vst_jax.cli.flags import Flags
 def main(argv: list[str]) -> None:
     flags = Flags(argv, __doc__)
     flags.require("workdir", "Where the data and a run for each system go.")
+    flags.choice("paper", ("concepts", "persona"), "Chen et al. (2021), or Prabhumoye et al. (2019).")
     flags.choice("size", ("slice", "paper"), "Recipes for two CPU cores, or the paper's own.")
     flags.choice("split", ("test", "val"), "The split to score.")
     flags.add_sources()
@@ -18,12 +19,19 @@ def main(argv: list[str]) -> None:
     sources = flags.sources()
 
     with flags.cluster(trains=True):
-        from vst_jax import hosts
+        from vst_jax import hosts, persona_study, reproduction
+        from vst_jax.configs._persona import CLASSIFIERS
         from vst_jax.data.corpus import Sources
-        from vst_jax.evaluation import tables
-        from vst_jax.reproduction import SYSTEMS, reproduce
+        from vst_jax.evaluation import persona_tables, tables
 
-        systems = {name: recipes.load(f"{name}:{flags['size']}") for name in SYSTEMS}
-        scores = reproduce(systems, Sources(**sources), flags["workdir"], flags["split"])
+        paper, where = (
+            persona_study if flags["paper"] == "persona" else reproduction,
+            (flags["workdir"], flags["split"]),
+        )
+        systems = {name: recipes.load(f"{name}:{flags['size']}") for name in paper.SYSTEMS}
+        if paper is persona_study:
+            text = persona_tables.markdown(persona_study.study(systems, CLASSIFIERS, Sources(**sources), *where))
+        else:
+            text = tables.markdown(reproduction.reproduce(systems, Sources(**sources), *where))
         if hosts.leads():
-            print(tables.markdown(scores))
+            print(text)

@@ -25,7 +25,7 @@ def main(argv: list[str]) -> None:
     teller = Storyteller.load(flags["model"], **flags.decoding())
     for number, story in enumerate(teller.tell_samples(photos, flags["samples"], flags["persona"], flags["seed"])):
         if flags["json"]:
-            fields = ("photos", "sentences", "text", "tags", "concepts")
+            fields = ("photos", "sentences", "text", "tags", "concepts", "persona")
             print(json.dumps({name: getattr(story, name) for name in fields}))
             continue
         if number:

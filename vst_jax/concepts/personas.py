@@ -1,10 +1,17 @@
 """Personas: named sets of Image-Chat's traits."""
 
+import dataclasses
 import difflib
 import re
-from collections.abc import Sequence
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Self
 
+import numpy as np
+
+from vst_jax.arrays import Float, Int
 from vst_jax.errors import UserError
+from vst_jax.model_folder import Part
 
 # C1 to C5 of Prabhumoye et al. (2019).
 PRESETS = {
@@ -31,3 +38,51 @@ def find(name: str, names: Sequence[str]) -> int:
     raise UserError(
         f"persona {name!r}: this model has no such; the nearest of its {len(names)} are {', '.join(nearest)}"
     )
+
+
+def assigned(story_ids: Sequence[str], count: int) -> Int[np.ndarray, " stories"]:
+    """The paper gives each story a persona at random. This is the same in every run, for every model."""
+    return np.array([zlib.crc32(story.encode()) % count for story in story_ids], np.int32)
+
+
+@dataclasses.dataclass(frozen=True)
+class Traits:
+    """What the training utterances say of each trait. Without a BERT, the vectors are empty."""
+
+    names: list[str]
+    counts: Int[np.ndarray, " traits"]
+    vectors: Float[np.ndarray, "traits width"]  # P of Eq. 9.
+    story_vector: Float[np.ndarray, " width"]  # S.
+
+    def to_part(self) -> Part:
+        arrays = dataclasses.asdict(self)
+        return Part(words=arrays.pop("names"), arrays=arrays)
+
+
+@dataclasses.dataclass(frozen=True)
+class Personas:
+    """Those of a model."""
+
+    names: list[str]
+    traits: list[list[str]]
+    vectors: Float[np.ndarray, "personas width"]  # P, over all of a persona's utterances.
+    story_vector: Float[np.ndarray, " width"]
+
+    @classmethod
+    def of(cls, groups: Mapping[str, list[str]], traits: Traits) -> Self:
+        weights = np.array([np.isin(traits.names, own) * traits.counts for own in groups.values()], np.float32)
+        return cls(
+            list(groups),
+            list(groups.values()),
+            weights @ traits.vectors / weights.sum(axis=1)[:, None],
+            traits.story_vector,
+        )
+
+    def to_part(self) -> Part:
+        lines = ["\t".join([name, *own]) for name, own in zip(self.names, self.traits, strict=True)]
+        return Part({"vectors": self.vectors, "story_vector": self.story_vector}, lines)
+
+    @classmethod
+    def from_part(cls, part: Part) -> Self:
+        rows = [line.split("\t") for line in part.words]
+        return cls([row[0] for row in rows], [row[1:] for row in rows], **part.arrays)

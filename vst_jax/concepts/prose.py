@@ -3,6 +3,10 @@
 import re
 
 PLACEHOLDERS = frozenset({"[male]", "[female]", "location", "organization"})
+FUNCTION_WORDS = frozenset(
+    "a an the and or but of to in on at for with from by as i we you he she it they me us him her them my our your his "
+    "its their this that there am is are was were be been do does did have has had".split()
+)
 SENTENCE_END = re.compile(r"""[.!?…]["')]*$""")
 _SENTENCE_START = re.compile(r"""(^["'(]?|(?<!\.)[.!?]["')]? ["(]?)([a-z])""")
 _WHOLE_SENTENCES = re.compile(r""".* .*[.!?]["')]*(?= )""")

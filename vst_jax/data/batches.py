@@ -16,7 +16,7 @@ def collate(examples: Sequence[Example]) -> Batch:
     """Stacks the arrays and lists the rest. `photo_mask` marks the photos that are there, which is all of them."""
     columns = {name: [example[name] for example in examples] for name in examples[0]}
     batch = {name: np.stack(rows) if isinstance(rows[0], np.ndarray) else rows for name, rows in columns.items()}
-    return {"photo_mask": np.ones(np.shape(batch["tags"])[:2], bool)} | batch
+    return {"photo_mask": np.ones(np.shape(batch["tags"])[:2], bool)} | batch if "tags" in batch else batch
 
 
 def in_order(examples: Sequence[Example], size: int) -> Iterator[Batch]:

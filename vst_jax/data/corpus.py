@@ -27,6 +27,7 @@ class Sources:
 
     vist: PathLike
     conceptnet: PathLike | None = None
+    image_chat: PathLike | None = None
     photos: PathLike | None = None  # Where the photos are, if not below `vist`.
     centre_photos: PathLike | None = None  # Any photos outside val and test, to take the mean photo from.
     features: PathLike | None = None  # `{id}.npy` files at any depth, in place of the backbone.

@@ -1,7 +1,8 @@
-"""The prepared data: stories as a TFDS dataset in array_record, beside their lexicon."""
+"""The prepared data: stories and utterances as TFDS datasets in array_record, beside what was learned of them."""
 
 import contextlib
 import dataclasses
+import functools
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from tensorflow_datasets.proto import tf_example_pb2
 from tqdm import tqdm
 
 from vst_jax.concepts.lexicon import Lexicon
+from vst_jax.concepts.personas import Traits
 from vst_jax.config import WINDOW, DataConfig, from_dict
 from vst_jax.data.batches import Example
 from vst_jax.errors import UserError
@@ -25,7 +27,7 @@ MANIFEST = "prepared.json"
 _SHARD = 4096  # Stories a file.
 
 
-class Stories(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
+class _Builder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """`GeneratorBasedBuilder` would need TensorFlow once a split passes 1,000 MiB."""
 
     VERSION = tfds.core.Version(f"{FORMAT_VERSION}.0.0")
@@ -45,7 +47,7 @@ class Stories(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ign
             return tfds.features.Tensor(shape=value.shape, dtype=value.dtype, encoding="bytes")
 
         features = tfds.features.FeaturesDict({name: feature(value) for name, value in self._like.items()})
-        return tfds.core.DatasetInfo(builder=self, description="Stories with photo features.", features=features)
+        return tfds.core.DatasetInfo(builder=self, description=self.__doc__, features=features)
 
     def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, list[Callable[[], Iterator[Any]]]]:
         def shard(stories: Sequence[Any], start: int) -> Callable[[], Iterator[Any]]:
@@ -57,25 +59,33 @@ class Stories(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ign
         }
 
 
+class Stories(_Builder, skip_registration=True):  # type: ignore[call-arg]
+    """Stories with photo features."""
+
+
+class Utterances(_Builder, skip_registration=True):  # type: ignore[call-arg]
+    """Utterances with their personality traits."""
+
+
 def write(
-    folder: Path,
-    splits: Mapping[str, Sequence[Any]],
-    example: Callable[[Any], Example],
-    lexicon: Lexicon,
-    manifest: dict[str, Any],
+    kind: type[_Builder], folder: Path, splits: Mapping[str, Sequence[Any]], example: Callable[[Any], Example]
 ) -> None:
-    folder.mkdir()
+    total = sum(map(len, splits.values()))
     # TFDS prints of downloads that do not happen, and shows no progress for shards.
-    with contextlib.redirect_stdout(io.StringIO()), tqdm(desc="writing", total=sum(map(len, splits.values()))) as bar:
+    with contextlib.redirect_stdout(io.StringIO()), tqdm(desc=f"writing {kind.name}", total=total) as bar:
 
-        def counted(story: Any) -> Example:
+        def counted(item: Any) -> Example:
             bar.update()
-            return example(story)
+            return example(item)
 
-        present = {split: stories for split, stories in splits.items() if stories}
-        builder = Stories(folder, present, counted, example(splits["train"][0]))
+        present = {split: items for split, items in splits.items() if items}
+        builder = kind(folder, present, counted, example(splits["train"][0]))
         builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
-    lexicon.to_part().save(folder / "lexicon.safetensors")
+
+
+def write_rest(folder: Path, parts: Mapping[str, Part], manifest: dict[str, Any]) -> None:
+    for name, part in parts.items():
+        part.save(folder / f"{name}.safetensors")
     write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION} | manifest)
 
 
@@ -123,10 +133,16 @@ class Prepared:
         manifest["config"] = from_dict(DataConfig, manifest["config"])
         return cls(folder, lexicon=Lexicon.from_part(Part.load(on_disk(folder) / "lexicon.safetensors")), **manifest)
 
-    def has(self, split: str) -> bool:
-        return self.report.get(split, {}).get("stories", 0) > 0
+    @functools.cached_property
+    def traits(self) -> Traits:
+        part = Part.load(on_disk(self.folder) / "traits.safetensors")
+        return Traits(part.words, **part.arrays)
 
-    def split(self, split: str) -> Sequence[Example]:
-        if not self.has(split):
-            raise UserError(f"{self.folder.parent}: has no {split} stories")
-        return _Split(on_disk(self.folder) / Stories.name / str(Stories.VERSION), split)
+    def has(self, split: str, kind: str = "stories") -> bool:
+        return self.report.get(split, {}).get(kind, 0) > 0
+
+    def split(self, split: str, kind: str = "stories") -> Sequence[Example]:
+        """`kind` is "stories" or "utterances"."""
+        if not self.has(split, kind):
+            raise UserError(f"{self.folder.parent}: has no {split} {kind}")
+        return _Split(on_disk(self.folder) / kind / str(_Builder.VERSION), split)

@@ -13,6 +13,7 @@ from vst_jax.models import pretrained, ready
 from vst_jax.parallel import Devices, Tree
 
 _BATCH_SIZES = (1, 5), (8, 64)
+_TEXT_LENGTHS = (12, 16, 24, 48)
 
 
 class _Embedder:
@@ -64,3 +65,17 @@ class TextEmbedder(_Embedder):
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         encodings = self._tokenizer.encode_batch([text.lower() for text in texts])
         return self._embed(np.array([encoding.ids for encoding in encodings], np.int32), scale=3)
+
+
+class BertEmbedder(_Embedder):
+    """Fastest on texts of like length."""
+
+    def __init__(self, name: str, dtype: str, devices: Devices | None = None) -> None:
+        super().__init__(pretrained.bert(name, dtype), devices)
+        self._tokenizer, self._limit = self.model.tokenizer(), self.model.module.shape.max_position_embeddings
+        self._tokenizer.enable_truncation(self._limit)
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        rows = [encoding.ids for encoding in self._tokenizer.encode_batch(texts)]
+        lengths = [*(length for length in _TEXT_LENGTHS if length < self._limit), self._limit]
+        return parallel.map_by_length(lambda tokens: self._embed(tokens, max(1, 192 // tokens.shape[1])), rows, lengths)

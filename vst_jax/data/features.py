@@ -8,14 +8,14 @@ import numpy as np
 
 from vst_jax.concepts.tagger import centred, unit
 from vst_jax.data.cache import cached_embeddings
-from vst_jax.data.embedders import PhotoEmbedder, TextEmbedder
+from vst_jax.data.embedders import BertEmbedder, PhotoEmbedder, TextEmbedder
 from vst_jax.errors import UserError
 from vst_jax.files import file_identity
 
 Vectors = dict[str, np.ndarray]
 
 
-def embed_texts(embedder: TextEmbedder, texts: Iterable[str]) -> Vectors:
+def embed_texts(embedder: TextEmbedder | BertEmbedder, texts: Iterable[str]) -> Vectors:
     model, items = embedder.model, {text: text for text in texts}
     return cached_embeddings(model.folder, model.module.dtype, "texts", items, str, str, embedder)
 

@@ -19,7 +19,6 @@ class Utterance:
     image: str
     trait: str  # By its plain name.
     text: str
-    turn: int
 
 
 def _turns(path: Path) -> list[Utterance]:
@@ -33,9 +32,7 @@ def _turns(path: Path) -> list[Utterance]:
         ):
             raise UserError(f"{path}: dialogue {number} has no dialog of [trait, text] pairs")
         image = str(dialogue.get("image_hash", number))
-        turns += [
-            Utterance(image, plain_name(trait), " ".join(text.split()), turn) for turn, (trait, text) in enumerate(rows)
-        ]
+        turns += [Utterance(image, plain_name(trait), " ".join(text.split())) for trait, text in rows]
     return turns
 
 

@@ -18,10 +18,11 @@ from vst_jax.concepts.graph_learning import Observation, learn_graph
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.concepts.words import concepts_in, count_concepts
 from vst_jax.config import DataConfig, anchored, differences
-from vst_jax.data import conceptnet, dataset, features
+from vst_jax.data import conceptnet, dataset, features, image_chat, utterances
 from vst_jax.data.batches import Example
 from vst_jax.data.corpus import Corpus, Sources
 from vst_jax.data.dataset import Prepared
+from vst_jax.data.embedders import BertEmbedder
 from vst_jax.data.vist import VistStory
 from vst_jax.errors import UserError
 from vst_jax.files import PathLike, as_path, replacing
@@ -39,7 +40,11 @@ def prepare(config: DataConfig, sources: Sources, data: PathLike, mode: str = "j
     hosts.together(lambda: _check_sources(config, sources))
     with contextlib.ExitStack() as stack:
         draft: Any = hosts.on_leader(lambda: stack.enter_context(_replacing(config, data)))
-        corpus = hosts.together(lambda: Corpus(sources, config, parallel.own_devices(mode)))
+        devices = parallel.own_devices(mode)
+        corpus = hosts.together(lambda: Corpus(sources, config, devices))
+        chat, chat_report = hosts.together(
+            lambda: image_chat.read(sources.image_chat) if sources.image_chat else ({}, {})
+        )
         splits, report = {}, {}
         for split in corpus.stories:
             splits[split], report[split] = corpus.usable(split)
@@ -49,14 +54,26 @@ def prepare(config: DataConfig, sources: Sources, data: PathLike, mode: str = "j
                 "are missing); give their files with --photos, or their captions in dii/"
             )
         examples = _Examples(corpus, splits["train"])
+        parts = {"lexicon": examples.lexicon.to_part()}
+        if chat:
+            bert = BertEmbedder(config.bert, config.dtype, devices) if config.bert else None
+            passages = (passage for story in splits["train"] for passage in examples.passages(story))
+            parts["traits"] = utterances.learn_traits(chat["train"], passages, bert).to_part()
         manifest = {
             "config": dataclasses.asdict(config),
             "takes_photos": not (sources.features or sources.tags),
-            "fingerprint": examples.fingerprint(),
+            "fingerprint": examples.fingerprint(*chat.get("train", [])),
             "trained_albums": sorted({story.album_id for story in corpus.stories["train"]}),
-            "report": report,
+            "report": {split: report.get(split, {}) | chat_report.get(split, {}) for split in report | chat_report},
         }
-        hosts.on_leader(lambda: dataset.write(draft, splits, examples, examples.lexicon, manifest))
+
+        def write() -> None:
+            dataset.write(dataset.Stories, draft, splits, examples)
+            if chat:
+                dataset.write(dataset.Utterances, draft, chat, utterances.example)
+            dataset.write_rest(draft, parts, manifest)
+
+        hosts.on_leader(write)
         hosts.together(stack.close)
     return hosts.together(lambda: Prepared.open(data))
 
@@ -71,9 +88,10 @@ def _replacing(config: DataConfig, data: PathLike) -> contextlib.AbstractContext
 
 
 def _check_sources(config: DataConfig, sources: Sources) -> None:
-    if config.conceptnet != bool(sources.conceptnet):
-        need = "needs ConceptNet: give" if config.conceptnet else "has data.conceptnet off, and would not use"
-        raise UserError(f"this recipe {need} --conceptnet")
+    for name, title in (("conceptnet", "ConceptNet"), ("image_chat", "Image-Chat")):
+        if getattr(config, name) != bool(getattr(sources, name)):
+            need = f"needs {title}: give" if getattr(config, name) else f"has data.{name} off, and would not use"
+            raise UserError(f"this recipe {need} --{name}")
     for name, path in dataclasses.asdict(sources).items():
         if path and not Path(path).exists():
             raise UserError(f"--{name} {path}: no such file or folder")
@@ -148,6 +166,9 @@ class _Examples:
             tags.update(zip(part, tagger.tag(batch, embeddings, counts, config.tag_prior, config.tags), strict=True))
         return tags
 
+    def passages(self, story: VistStory) -> list[str]:
+        return [treebank.detokenise(text.split(), self._names) for text in story.sentences]
+
     def __call__(self, story: VistStory) -> Example:
         held_out = self._fold_graphs and story.album_id in self._training_albums
         graph = self._fold_graphs[_fold(story.album_id)] if held_out else self.lexicon.graph
@@ -159,7 +180,7 @@ class _Examples:
             "album_id": story.album_id,
             "photo_ids": list(story.photo_ids),
             "sentences": list(story.sentences),
-            "passages": [treebank.detokenise(text.split(), self._names) for text in story.sentences],
+            "passages": self.passages(story),
             "features": np.stack([self._corpus.backbone.vectors[photo] for photo in story.photo_ids]),
             "is_caption": np.array([photo in self._corpus.captioned for photo in story.photo_ids]),
             "tags": tags,
@@ -168,11 +189,11 @@ class _Examples:
             "gold": np.stack(gold),
         }
 
-    def fingerprint(self) -> str:
+    def fingerprint(self, *more: object) -> str:
         """Tells a training run whether this is still the data that it began on."""
         told = [(story.photo_ids, story.sentences) for story in self._training]
         captioned = sorted(self._corpus.captioned & self._corpus.photo_ids["train"].keys())
-        return hashlib.sha256(repr((told, captioned, self.lexicon.words)).encode()).hexdigest()
+        return hashlib.sha256(repr((told, captioned, self.lexicon.words, *more)).encode()).hexdigest()
 
 
 def _fold(album: str) -> int:

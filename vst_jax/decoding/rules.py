@@ -15,11 +15,12 @@ class Vocabulary(struct.PyTreeNode):
     banned: Bool[Array, " vocabulary"]
     starts_word: Bool[Array, " vocabulary"]
     ends_sentence: Bool[Array, " vocabulary"]  # Only these may come before `end`.
+    content: Bool[Array, " vocabulary"]  # Words that are not function words.
 
     @classmethod
     def plain(cls, size: int, end: int) -> "Vocabulary":
         """Every token is a word, and a passage may end anywhere."""
-        return cls(end, jnp.zeros(size, bool), jnp.ones(size, bool), jnp.ones(size, bool))
+        return cls(end, jnp.zeros(size, bool), *[jnp.ones(size, bool)] * 3)
 
 
 class Rules(struct.PyTreeNode):

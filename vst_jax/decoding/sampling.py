@@ -1,4 +1,4 @@
-"""Searches that pick one token a lane: greedy, and nucleus sampling."""
+"""Searches that pick one token a lane: greedy, nucleus sampling, and GLACNet's."""
 
 import dataclasses
 
@@ -79,6 +79,33 @@ class Nucleus(Greedy):
             masses,
         )
         return jax.lax.while_loop(lambda carry: ~carry[2].all(), draw, first)[1]
+
+
+@dataclasses.dataclass(frozen=True)
+class Counted(Greedy):
+    """GLACNet's (Kim et al. 2018): the commonest of many draws; a word grows rarer each time the story uses it."""
+
+    draws: int = 100
+    penalty: float = 5.0
+
+    def advance(self, state: State, logits: Array, rules: Rules) -> State:
+        """Divides each content word's probability by 1 + `penalty` × its count."""
+        tokens = state.tokens[..., 1:]
+        story, lane, _ = jnp.indices(tokens.shape, sparse=True)
+        counts = jnp.zeros_like(logits).at[story, lane, tokens].add((tokens >= 0) & rules.vocabulary.content[tokens])
+        return super().advance(state, logits - jnp.log1p(self.penalty * counts), rules)
+
+    def pick(self, logits: Array, keys: Array, position: Array) -> Array:
+        def commonest(logits: Array, key: Array) -> Array:
+            weights = jax.nn.softmax(logits)
+            # Rounding in the sum must not give a banned token a chance.
+            totals = jax.lax.cummax(jnp.where(weights > 0, weights.cumsum(), -1))
+            drawn = jnp.searchsorted(
+                totals, jax.random.uniform(jax.random.fold_in(key, position), (self.draws,)) * totals[-1]
+            )
+            return drawn[(drawn[:, None] == drawn).sum(axis=1).argmax()]
+
+        return jax.vmap(commonest)(logits, keys)
 
 
 def _by_weight(weights: Float[Array, "rows choices"], chance: Float[Array, " rows"]) -> Int[Array, " rows"]:

@@ -23,6 +23,13 @@ class Told:
     concepts: tuple[str, ...] | None = None
     candidates: tuple[str, ...] | None = None
     caption_photos: int | None = None
+    sentences: tuple[str, ...] | None = None
+    persona: str | None = None
+
+    @property
+    def passages(self) -> tuple[str, ...]:
+        """Its sentences or, where the file does not mark them, its whole text."""
+        return self.sentences or ((self.text,) if self.text else ())
 
 
 def write(records: Iterable[Record], layout: str) -> str:
@@ -45,7 +52,10 @@ def write(records: Iterable[Record], layout: str) -> str:
 
 def read(path: PathLike, split: str = "test") -> list[Told]:
     if as_path(path).is_dir():
-        return [Told(s.album_id, " ".join(s.sentences), s.photo_ids) for s in vist.read_stories(path, split)]
+        return [
+            Told(s.album_id, " ".join(s.sentences), s.photo_ids, sentences=s.sentences)
+            for s in vist.read_stories(path, split)
+        ]
     values = _json_values(path)
     content = values[0] if len(values) == 1 else values
     if isinstance(content, dict) and "output_stories" in content:
@@ -105,5 +115,15 @@ def _told(where: str, row: Any, text_key: str, photos_key: str) -> Told:
             raise UserError(f"{where} has no list as its {key}")
         return tuple(str(item) for entry in row[key] for item in (entry if isinstance(entry, list) else [entry]))
 
-    photos, concepts, candidates = map(strings, (photos_key, "concepts", "candidates"))
-    return Told(str(row["album_id"]), row.get(text_key), photos, concepts, candidates, row.get("caption_photos"))
+    photos, concepts, candidates, sentences = map(strings, (photos_key, "concepts", "candidates", "sentences"))
+    persona = str(row["persona"]) if row.get("persona") else None
+    return Told(
+        str(row["album_id"]),
+        row.get(text_key),
+        photos,
+        concepts,
+        candidates,
+        row.get("caption_photos"),
+        sentences,
+        persona,
+    )

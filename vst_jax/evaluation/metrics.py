@@ -3,7 +3,8 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -32,6 +33,12 @@ class Metric:
         draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
         low, high = 100 * np.percentile(self.of_sums(draws @ self.statistics), [2.5, 97.5])
         return float(low), float(high)
+
+
+def summary(found: Mapping[str, Metric]) -> dict[str, Any]:
+    """Each metric's value by its name, and under `intervals` its interval."""
+    intervals = {name: metric.interval() for name, metric in found.items()}
+    return {name: metric.value() for name, metric in found.items()} | {"intervals": intervals}
 
 
 def _mean(scores: Sequence[float]) -> Metric:

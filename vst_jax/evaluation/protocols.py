@@ -79,5 +79,4 @@ def evaluate(
         scores = meteor(texts, own) if with_meteor else None
         result["meteor"] = scores and (statistics.fmean(scores[1]) if protocol == "challenge" else scores[0])
     found |= _concept_metrics(told, own)
-    result |= {name: metric.value() for name, metric in found.items()}
-    return result | {"intervals": {name: metric.interval() for name, metric in found.items()}, "missing": missing}
+    return result | metrics.summary(found) | {"missing": missing}

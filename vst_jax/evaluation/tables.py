@@ -1,7 +1,7 @@
 """Tables 1 to 3 of Chen et al. (2021) in Markdown, with our figures beside the paper's."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 
@@ -57,11 +57,17 @@ _TABLES = (
 )
 
 
-def _cell(scores: Mapping[str, Any], metric: str) -> str:
+def cell(scores: Mapping[str, Any], metric: str) -> str:
     if scores.get(metric) is None:
         return "–"
     interval = scores["intervals"].get(metric)
     return f"{scores[metric]:.1f}" + (f" ({interval[0]:.1f}–{interval[1]:.1f})" if interval else "")
+
+
+def table(title: str, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    return f"**{title}.**\n\n" + "\n".join(
+        f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows)
+    )
 
 
 def markdown(scores: Mapping[str, Mapping[str, Any]]) -> str:
@@ -70,11 +76,10 @@ def markdown(scores: Mapping[str, Mapping[str, Any]]) -> str:
         f"{first['stories']} albums; {first['caption_photos']} of their {first['photos']} photos were captions. "
         "In brackets, 95% bootstrap intervals. The paper's figures are for 1,010 albums of full VIST."
     ]
-    for table in _TABLES:
-        quoted = " / ".join(list(table.columns)[: len(table.rows[0][2])])
-        rows = [["system", *table.columns, f"paper: {quoted}"], ["---"] * (len(table.columns) + 2)]
-        for label, system, paper in table.rows:
-            ours = [_cell(scores.get(system or "", {}), metric) for metric in table.columns.values()]
+    for own in _TABLES:
+        quoted, rows = " / ".join(list(own.columns)[: len(own.rows[0][2])]), []
+        for label, system, paper in own.rows:
+            ours = [cell(scores.get(system or "", {}), metric) for metric in own.columns.values()]
             rows.append([label, *ours, " / ".join(map(str, paper)) or "–"])
-        lines += ["", f"**{table.title}.**", "", *(f"| {' | '.join(row)} |" for row in rows)]
-    return "\n".join(lines)
+        lines.append(table(own.title, ["system", *own.columns, f"paper: {quoted}"], rows))
+    return "\n\n".join(lines)

@@ -3,8 +3,6 @@
 Edges join nodes of one photo or of adjacent photos, so attention runs over three photos' nodes and not the story's.
 """
 
-import functools
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -15,8 +13,6 @@ from vst_jax.config import SelectorConfig
 from vst_jax.models.layers import MASKED, Linear, product, standardised
 from vst_jax.models.sequence_encoder import SequenceEncoder
 from vst_jax.parallel import Batch, Tree
-
-_LEAK = 0.2
 
 
 def _beside(x: Array, axis: int) -> Array:
@@ -39,31 +35,6 @@ def edges(
     return related | jnp.pad(own, ((0, 0), (0, 0), (0, 0), (nodes, nodes)))
 
 
-def _weights(target: Array, source: Array, joined: Array) -> tuple[Array, Array]:
-    """The softmax's numerators, and the slope of the leaky ReLU under each."""
-    peak = jnp.where(joined, source[..., None, :], MASKED).max(axis=-1, keepdims=True) + target[..., None]
-    scores = target[..., None] + source[..., None, :]
-    slopes = jnp.where(scores >= 0, 1, _LEAK)
-    return jnp.where(joined, jnp.exp(scores * slopes - nn.leaky_relu(peak, _LEAK)), 0), slopes
-
-
-@functools.partial(jax.custom_vjp, nondiff_argnums=(4,))
-def _weighted_sums(target: Array, source: Array, joined: Array, messages: Array, dtype: str) -> Array:
-    """Its gradient is written out, since JAX's would make several arrays of nodes × nodes where none is needed."""
-    return product("bphij,bphjs->bphis", _weights(target, source, joined)[0], messages, dtype)
-
-
-def _sums_backward(dtype: str, saved: tuple[Array, ...], grad: Array) -> tuple[Array, Array, None, Array]:
-    target, source, joined, messages = saved
-    weights, slopes = _weights(target, source, joined)
-    to_target = product("bphij,bphjs->bphis", weights * slopes, messages, dtype) * grad
-    to_source, to_messages = (product("bphij,bphis->bphjs", x, grad, dtype) for x in (weights * slopes, weights))
-    return to_target.sum(axis=-1), (to_source * messages).sum(axis=-1), None, to_messages
-
-
-_weighted_sums.defvjp(lambda *given: (_weighted_sums(*given), given[:-1]), _sums_backward)
-
-
 class GatLayer(nn.Module):
     heads: int
     dtype: str
@@ -76,10 +47,9 @@ class GatLayer(nn.Module):
         messages = messages.swapaxes(2, 3)
         a = self.param("attention", nn.initializers.normal(messages.shape[-1] ** -0.5), (2, *messages.shape[2::2]))
         target, source = jnp.einsum("bphns,ths->tbphn", messages, a)
-        # A column of ones sums the weights, so that the softmax's division is done on the results.
-        ones = jnp.pad(messages, [(0, 0)] * 4 + [(0, 1)], constant_values=1)
-        sums = _weighted_sums(target, _beside(source, 3), joined[:, :, None], _beside(ones, 3), self.dtype)
-        mixed = sums[..., :-1] / sums[..., -1:]
+        scores = nn.leaky_relu(target[..., None] + _beside(source, 3)[..., None, :], 0.2)
+        weights = jax.nn.softmax(jnp.where(joined[:, :, None], scores, MASKED))
+        mixed = product("bphij,bphjs->bphis", weights, _beside(messages, 3), self.dtype)
         return nn.elu(mixed.swapaxes(2, 3).reshape(x.shape))
 
 

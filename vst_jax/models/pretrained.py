@@ -1,4 +1,4 @@
-"""Maps Hugging Face checkpoints of SigLIP, ResNet and BART onto our modules."""
+"""Maps Hugging Face checkpoints of SigLIP, ResNet, BART and BERT onto our modules."""
 
 import dataclasses
 from pathlib import Path
@@ -13,6 +13,7 @@ from vst_jax.errors import UserError
 from vst_jax.files import read_json
 from vst_jax.models import weights
 from vst_jax.models.bart import Bart, BartShape
+from vst_jax.models.bert import Bert, BertShape
 from vst_jax.models.resnet import ResNet, ResNetShape
 from vst_jax.models.siglip import TextTower, TowerShape, VisionTower
 from vst_jax.models.weights import Layout, Source
@@ -105,6 +106,32 @@ class BartLayout(Layout):
         return _layer(f"{stack}.layers.{index}.", self._LAYER.get(module, module), path[-1], shape)
 
 
+class BertLayout(Layout):
+    prefix = "bert."
+    ignored = r"cls\..*|.*\.position_ids"
+    _TABLES: ClassVar = {"tokens": "word", "positions": "position", "segments": "token_type"}
+    _LAYER: ClassVar = {
+        "qkv": "attention.self.query attention.self.key attention.self.value",
+        "out": "attention.output.dense",
+        "norm1": "attention.output.LayerNorm",
+        "fc1": "intermediate.dense",
+        "fc2": "output.dense",
+        "norm2": "output.LayerNorm",
+    }
+
+    def name(self, stored: str) -> str:
+        """The first checkpoints kept TensorFlow's names."""
+        return super().name(stored).replace(".gamma", ".weight").replace(".beta", ".bias")
+
+    def source(self, path: tuple[str, ...], shape: tuple[int, ...]) -> Source:
+        match path:
+            case (table,):
+                return _as_stored(f"embeddings.{self._TABLES[table]}_embeddings.weight", shape)
+            case (module, leaf):
+                return _layer("", "pooler.dense" if module == "pooler" else "embeddings.LayerNorm", leaf, shape)
+        return _layer(f"encoder.layer.{path[0].rpartition('_')[2]}.", self._LAYER[path[1]], path[2], shape)
+
+
 @dataclasses.dataclass(frozen=True)
 class Pretrained:
     """A module and the folder of its checkpoint. The weights are read only when asked for."""
@@ -149,6 +176,11 @@ def bart(name: str, dtype: str = "float32", dropout: float = 0.0, remat: bool = 
     tokens = np.zeros((1, 1), np.int32)
     module = Bart(_shape(BartShape, config), dtype, dropout, remat)
     return Pretrained(folder, module, BartLayout(), (tokens, tokens == 0, tokens))
+
+
+def bert(name: str, dtype: str = "float32") -> Pretrained:
+    folder, config = _open(name, "bert")
+    return Pretrained(folder, Bert(_shape(BertShape, config), dtype), BertLayout(), (np.zeros((1, 1), np.int32),))
 
 
 def text_tower(name: str, dtype: str = "float32") -> Pretrained:

@@ -62,6 +62,9 @@ class Layout:
     ignored = ""  # A pattern for tensors that belong to a part we do not run.
     copies: tuple[tuple[str, str], ...] = ()  # Tied tensors, and their originals.
 
+    def name(self, stored: str) -> str:
+        return stored.removeprefix(self.prefix)
+
     def source(self, path: tuple[str, ...], shape: tuple[int, ...]) -> Source:
         raise NotImplementedError
 
@@ -75,7 +78,7 @@ def load(folder: Path, template: Tree, layout: Layout) -> Tree:
                 file = stack.enter_context(safe_open(path, "np"))
             except SafetensorError as error:
                 raise UserError(f"{path}: not a whole safetensors file ({error})") from error
-            stored |= {name.removeprefix(layout.prefix): (file, name) for name in file.keys()}  # noqa: SIM118
+            stored |= {layout.name(name): (file, name) for name in file.keys()}  # noqa: SIM118
         if not stored:
             raise UserError(f"{folder}: holds no model.safetensors")
 

@@ -5,13 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from vst_jax.component import Losses, Randoms, padded, token_losses
+from vst_jax.component import Losses, Randoms, token_losses
 from vst_jax.concepts.plan import Plan
 from vst_jax.decoding.loop import decode
 from vst_jax.decoding.rules import Rules, Vocabulary
 from vst_jax.decoding.sampling import Greedy
 from vst_jax.models.ssm import Ssm
-from vst_jax.parallel import Batch, Tree
+from vst_jax.parallel import Batch, Tree, padded
 from vst_jax.selectors import GraphSelector
 
 _STEPS = 32  # The longest plan. A training story with more gold concepts teaches these many, and no <end>.

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -14,6 +14,7 @@ from tqdm import tqdm
 from vst_jax import hosts, parallel
 from vst_jax.component import Component, Stage
 from vst_jax.data import batches
+from vst_jax.data.batches import Example
 from vst_jax.errors import Stopped, UserError
 from vst_jax.parallel import Devices, Tree
 from vst_jax.training.checkpoints import Checkpoints, open_checkpoints
@@ -34,6 +35,24 @@ class Run:
     devices: Devices
     told_to_stop: Callable[[], bool]
     profile: bool = False
+
+    def fit(
+        self, component: Component, training: Sequence[Example], validation: Sequence[Example], params: Tree = None
+    ) -> Tree:
+        """Runs each of the component's stages, from `params` or from new ones."""
+        params, feeds = (
+            first_params(component, training) if params is None else params,
+            (Feed(component, training), Feed(component, validation)),
+        )
+        for stage in component.stages():
+            if stage.schedule.epochs:
+                params = StageTrainer(self, component, stage, *feeds).train(params)
+        return params
+
+
+def first_params(component: Component, training: Sequence[Example]) -> Tree:
+    example = Feed(component, [training[0]]).inputs(np.zeros(jax.process_count(), int), (), None)
+    return parallel.fetch(component.init(jax.random.key(component.recipe.seed), example))
 
 
 class StageTrainer:

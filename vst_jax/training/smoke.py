@@ -77,7 +77,7 @@ def _tokenizer(texts: list[str]) -> Tokenizer:
     return tokenizer
 
 
-def _write_base(folder: Path, config: dict[str, Any], tokenizer: Tokenizer, *openers: Any) -> None:
+def write_base(folder: Path, config: dict[str, Any], tokenizer: Tokenizer, *openers: Any) -> None:
     write_json(folder / "config.json", config)
     tokenizer.save(str(folder / "tokenizer.json"))
     write_json(folder / "tokenizer_config.json", {"pad_token": "<pad>"})
@@ -92,11 +92,11 @@ def _write_world(root: Path) -> None:
     size = {"vocab_size": tokenizer.get_vocab_size()}
     text, vision = _TOWER | size | {"max_position_embeddings": 24}, _TOWER | {"image_size": _SIDE, "patch_size": 8}
     siglip = {"model_type": "siglip", "text_config": text, "vision_config": vision}
-    _write_base(root / "siglip", siglip, tokenizer, pretrained.text_tower, pretrained.backbone)
+    write_base(root / "siglip", siglip, tokenizer, pretrained.text_tower, pretrained.backbone)
     scaling = {"size": _SIDE, "resample": 2, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
     write_json(root / "siglip" / "preprocessor_config.json", scaling)
     heads = {"encoder_attention_heads": 4, "decoder_attention_heads": 4, "max_position_embeddings": 128}
-    _write_base(root / "bart", {"model_type": "bart"} | _BART | heads | size, tokenizer, pretrained.bart)
+    write_base(root / "bart", {"model_type": "bart"} | _BART | heads | size, tokenizer, pretrained.bart)
 
 
 def prepare(recipe: Recipe, data: PathLike) -> Recipe:

@@ -1,14 +1,16 @@
 """`vst train`: every stage of a recipe, and then its model folder."""
 
+import contextlib
 import dataclasses
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
 import jax
 import numpy as np
 
 from vst_jax import hosts, parallel
-from vst_jax.component import Component
+from vst_jax.component import Component, Stage
 from vst_jax.config import Recipe, anchored, differences, from_dict
 from vst_jax.data.dataset import Prepared
 from vst_jax.errors import UserError
@@ -16,9 +18,8 @@ from vst_jax.files import PathLike, as_path
 from vst_jax.model_folder import ModelFolder, Part
 from vst_jax.parallel import Devices, Tree
 from vst_jax.pipeline import component_classes
-from vst_jax.training import smoke
-from vst_jax.training.feed import Feed
-from vst_jax.training.loop import Run, StageTrainer
+from vst_jax.training import personas, smoke
+from vst_jax.training.loop import Run, first_params
 from vst_jax.training.workdir import open_workdir
 
 
@@ -32,25 +33,32 @@ def train(recipe: Recipe, data: PathLike | None, workdir: PathLike, profile: boo
     component_classes(recipe)
     if data is None and not recipe.generated_corpus:
         raise UserError("--data is needed: the folder that `vst prepare` wrote")
-    parallel.cache_compilations()
-    devices = parallel.all_devices(recipe.parallel, recipe.shard_state)
-    with open_workdir(workdir) as folder:
-        data = data or folder.path / "data"
+    with open_run(recipe, workdir, profile) as run:
+        folder, data = run.workdir, data or run.workdir.path / "data"
         if recipe.generated_corpus:
             recipe = smoke.prepare(recipe, data)
         prepared = hosts.together(lambda: Prepared.open(data))
         _check_agreement(recipe, prepared, data)
-        albums, pending = hosts.together(lambda: _components(recipe, prepared, devices))
+        parts = {"lexicon": prepared.lexicon.to_part()}
+        albums, pending = hosts.together(lambda: _components(recipe, prepared, run.devices, parts))
         # Claimed only now, so that a mistake in the recipe does not tie the workdir to it.
         hosts.on_leader(lambda: folder.claim(recipe, prepared.fingerprint))
 
-        parts = {"lexicon": prepared.lexicon.to_part()}
-        with hosts.watching_sigterm() as told_to_stop:
-            for name, (component, params) in pending.items():
-                run = Run(folder, devices, told_to_stop, profile)
-                parts[name] = Part(_fit(run, component, params, prepared), component.words)
+        if recipe.classifier.personas != "none" and "classifier" not in parts:
+            parts |= personas.learn(recipe, prepared, run.fit)
+        stories = prepared.split("train"), prepared.split("val") if prepared.has("val") else []
+        for name, (component, params) in pending.items():
+            parts[name] = Part(run.fit(component, *stories, params), component.words)
         hosts.on_leader(lambda: ModelFolder(recipe, sorted(albums), prepared.takes_photos, parts).save(folder.model))
         return folder.model
+
+
+@contextlib.contextmanager
+def open_run(recipe: Recipe, workdir: PathLike, profile: bool = False) -> Iterator[Run]:
+    parallel.cache_compilations()
+    devices = parallel.all_devices(recipe.parallel, recipe.shard_state)
+    with open_workdir(workdir) as folder, hosts.watching_sigterm() as told_to_stop:
+        yield Run(folder, devices, told_to_stop, profile)
 
 
 def _check_agreement(recipe: Recipe, prepared: Prepared, data: PathLike) -> None:
@@ -66,54 +74,46 @@ def _check_agreement(recipe: Recipe, prepared: Prepared, data: PathLike) -> None
 
 
 def _components(
-    recipe: Recipe, prepared: Prepared, devices: Devices
+    recipe: Recipe, prepared: Prepared, devices: Devices, parts: dict[str, Part]
 ) -> tuple[set[str], dict[str, tuple[Component, Tree]]]:
-    """The albums that the model will have seen, and each of its components with its first parameters."""
+    """The albums that the model will have seen, and its selector and writer with their first parameters."""
     albums, pending = set(prepared.trained_albums), {}
+    if recipe.classifier.personas != "none":
+        personas.check(recipe, prepared)
+        _check_batch(Stage("classifier", recipe.classifier.schedule), devices)
+        if recipe.classifier.start_from:
+            parts |= personas.reused(recipe, _earlier(recipe.classifier.start_from, prepared)[1])
     for name, kind in zip(("selector", "writer"), component_classes(recipe), strict=True):
         start, start_from = None, getattr(recipe, name).start_from
         if start_from:
-            start, earlier_albums = _earlier(as_path(start_from), prepared)
-            albums |= set(earlier_albums)
-        component = kind(recipe, prepared.lexicon, recipe.dtype)
+            start, model = _earlier(start_from, prepared)
+            albums |= set(model.trained_albums)
+        component = kind(recipe, prepared.lexicon, recipe.dtype, others=parts)
         for stage in component.stages():
-            size, microbatches = stage.schedule.batch_size, stage.schedule.microbatches
-            if stage.schedule.epochs and size % (devices.count * microbatches):
-                raise UserError(
-                    f"the {stage.name} stage's batch_size, {size}, does not divide among {devices.count} devices and "
-                    f"{microbatches} microbatches; make it a multiple of {devices.count * microbatches}"
-                )
+            _check_batch(stage, devices)
         component.words = start.words if start else component.learn_words(prepared.split("train"))
-        pending[name] = component, _first_params(component, prepared, start, start_from)
+        params = first_params(component, prepared.split("train")) if component.stages() else {}
+        if start and jax.tree.map(np.shape, start.arrays) != jax.tree.map(np.shape, params):
+            raise UserError(f"start_from {start_from}: its parameters do not have the shapes that this recipe gives")
+        pending[name] = component, start.arrays if start else params
     return albums, pending
 
 
-def _earlier(path: Path, prepared: Prepared) -> tuple[Part, list[str]]:
-    """A part of another model, and the albums that model has seen."""
+def _check_batch(stage: Stage, devices: Devices) -> None:
+    size, microbatches = stage.schedule.batch_size, stage.schedule.microbatches
+    if stage.schedule.epochs and size % (devices.count * microbatches):
+        raise UserError(
+            f"the {stage.name} stage's batch_size, {size}, does not divide among {devices.count} devices and "
+            f"{microbatches} microbatches; make it a multiple of {devices.count * microbatches}"
+        )
+
+
+def _earlier(given: str, prepared: Prepared) -> tuple[Part, ModelFolder]:
+    """A part of another model, and that model."""
+    path = as_path(given)
     model = ModelFolder.load(path.parent)
     if path.stem not in model.parts:
-        raise UserError(f"start_from {path}: must be the selector.safetensors or writer.safetensors of a model folder")
+        raise UserError(f"start_from {path}: must be a part of a model folder, such as its writer.safetensors")
     if changed := differences(model.recipe.data, prepared.config, "config.data"):
         raise UserError(f"start_from {path}: was trained on data of another recipe ({changed})")
-    return model.parts[path.stem], model.trained_albums
-
-
-def _first_params(component: Component, prepared: Prepared, start: Part | None, start_from: str) -> Tree:
-    if not component.stages():
-        return {}
-    example = Feed(component, [prepared.split("train")[0]]).inputs(np.zeros(jax.process_count(), int), (), None)
-    params = parallel.fetch(component.init(jax.random.key(component.recipe.seed), example))
-    if start is None:
-        return params
-    if jax.tree.map(np.shape, start.arrays) != jax.tree.map(np.shape, params):
-        raise UserError(f"start_from {start_from}: its parameters do not have the shapes that this recipe gives")
-    return start.arrays
-
-
-def _fit(run: Run, component: Component, params: Tree, prepared: Prepared) -> Tree:
-    training = Feed(component, prepared.split("train"))
-    validation = Feed(component, prepared.split("val") if prepared.has("val") else [])
-    for stage in component.stages():
-        if stage.schedule.epochs:
-            params = StageTrainer(run, component, stage, training, validation).train(params)
-    return params
+    return model.parts[path.stem], model

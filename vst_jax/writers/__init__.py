@@ -16,7 +16,7 @@ from vst_jax.config import WINDOW, DecodingConfig
 from vst_jax.decoding.beam import Beam
 from vst_jax.decoding.loop import Search
 from vst_jax.decoding.rules import Vocabulary
-from vst_jax.decoding.sampling import Greedy, Nucleus
+from vst_jax.decoding.sampling import Counted, Greedy, Nucleus
 from vst_jax.parallel import Batch, Tree
 from vst_jax.writers._noise import ConceptNoise
 
@@ -28,10 +28,21 @@ _BATCH_SIZES = (1, 8, 32), (1, 32, 256)
 def _search(config: DecodingConfig, samples: int) -> Search:
     if config.method == "beam":
         return Beam(max(config.beams, samples), config.length_penalty)
+    if config.method == "counted":
+        return Counted(samples)
     return Nucleus(samples, config.temperature, config.top_p) if config.method == "nucleus" else Greedy(samples)
 
 
 class Writer(Component):
+    @property
+    def personas(self) -> list[str]:
+        """The names of those it can write in. A batch's `persona` holds places in this list, or -1."""
+        return []
+
+    def usual_persona(self, seed: int) -> int:
+        """For a story that asks for none."""
+        return -1
+
     def source(self, batch: Batch, concepts: list[Concepts]) -> Batch:
         """The arrays that a story is written from."""
         raise NotImplementedError

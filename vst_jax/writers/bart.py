@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 from tokenizers import Tokenizer
 
-from vst_jax.component import Losses, Stage, padded, token_losses
+from vst_jax.component import Losses, Stage, token_losses
 from vst_jax.concepts import prose
 from vst_jax.config import WINDOW
 from vst_jax.data.batches import Example
@@ -20,7 +20,7 @@ from vst_jax.errors import UserError
 from vst_jax.models import lora, pretrained, ready
 from vst_jax.models.bart import Cache, decoding_head, head_logits
 from vst_jax.models.bart_writer import PHOTOS_AT, Adapter, BartWriter
-from vst_jax.parallel import Batch, Tree, bucket
+from vst_jax.parallel import Batch, Tree, bucket, padded
 from vst_jax.writers import MIN_WORDS, Concepts, Writer
 
 _SOURCE_LENGTHS = (16, 64, 80, 96, 128, 256, 512, 1024)
@@ -173,8 +173,11 @@ class BartStoryWriter(Writer):
         if not placeholders:
             banned |= [text.strip().lower() in prose.PLACEHOLDERS or "[" in text or "]" in text for text in texts]
         starts_word = np.array([text[:1] == " " and text[1:2].isalnum() for text in texts])
+        content = starts_word & [text.strip().lower() not in prose.FUNCTION_WORDS for text in texts]
         ends_sentence = np.array([bool(prose.SENTENCE_END.search(text)) for text in texts])
-        return Vocabulary(int(self._outputs[self._separator]), *map(jnp.asarray, (banned, starts_word, ends_sentence)))
+        return Vocabulary(
+            int(self._outputs[self._separator]), *map(jnp.asarray, (banned, starts_word, ends_sentence, content))
+        )
 
     def generate(self, weights: Tree, source: Batch, keys: Array, vocabulary: Vocabulary, search: Search) -> Array:
         shape, length = self._base.module.shape, self.recipe.writer.max_tokens

@@ -10,14 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from vst_jax.component import Losses, Randoms, Stage, padded, token_losses
+from vst_jax.component import Losses, Randoms, Stage, token_losses
 from vst_jax.concepts import prose, treebank
 from vst_jax.config import WINDOW
 from vst_jax.data.batches import Example
 from vst_jax.decoding.loop import Search, decode
 from vst_jax.decoding.rules import Rules, Vocabulary
 from vst_jax.models.rnn_writer import END, MultiHeadPooling, RnnWriter
-from vst_jax.parallel import Batch, Tree, bucket
+from vst_jax.parallel import Batch, Tree, bucket, padded
 from vst_jax.writers import MIN_WORDS, Concepts, Writer
 
 _UNKNOWN = 1
@@ -27,7 +27,9 @@ _LENGTHS = (16, 24)
 _ENDINGS = (".", "!", "?", "...", "''")
 
 
-class RnnStoryWriter(Writer):
+class WordWriter(Writer):
+    """A writer of VIST's own tokens, trained in one stage."""
+
     def learn_words(self, training: Sequence[Example]) -> list[str]:
         counts = collections.Counter(word for story in training for word in " ".join(story["sentences"]).split())
         common = counts.most_common(self.recipe.writer.vocabulary)
@@ -37,14 +39,36 @@ class RnnStoryWriter(Writer):
     def _ids(self) -> dict[str, int]:
         return {word: index for index, word in enumerate(self.words)}
 
+    def stages(self) -> list[Stage]:
+        return [Stage("writer", self.recipe.writer.schedule)]
+
+    def token_rows(self, batch: Batch) -> list[list[list[int]]]:
+        """Each story's sentences, each with its end; none for a photo that is not there."""
+        return [
+            [
+                [*(self._ids.get(word, _UNKNOWN) for word in text.split()), END] if present else []
+                for text, present in zip(story, mask, strict=True)
+            ]
+            for story, mask in zip(batch["sentences"], batch["photo_mask"], strict=True)
+        ]
+
+    def spelled(self, tokens: np.ndarray) -> str:
+        return treebank.detokenise(self.words[token] for token in tokens if token > END)
+
+    def vocabulary(self, placeholders: bool) -> Vocabulary:
+        banned = np.array([not placeholders and word in prose.PLACEHOLDERS for word in self.words])
+        banned[_UNKNOWN] = True
+        starts_word = np.array([word[0].isalnum() or word in prose.PLACEHOLDERS for word in self.words])
+        content = starts_word & ~np.isin(self.words, list(prose.FUNCTION_WORDS))
+        return Vocabulary(END, *map(jnp.asarray, (banned, starts_word, np.isin(self.words, _ENDINGS), content)))
+
+
+class RnnStoryWriter(WordWriter):
     def pool(self) -> nn.Module | None:
         return MultiHeadPooling(self.recipe.writer.heads, self.dtype) if self.recipe.writer.concepts else None
 
     def build(self) -> RnnWriter:
         return RnnWriter(self.recipe.writer, len(self.words), self.dtype, self.pool())
-
-    def stages(self) -> list[Stage]:
-        return [Stage("writer", self.recipe.writer.schedule)]
 
     def lengths(self, batch: Batch) -> dict[str, Sequence[int]]:
         words = [1 + max(len(text.split()) for text in story) for story in batch["sentences"]]
@@ -61,11 +85,7 @@ class RnnStoryWriter(Writer):
         return {"features": batch["features"], "photo_mask": mask, "seen": mask, "concepts": ids}
 
     def target(self, batch: Batch) -> Batch:
-        rows = [
-            [*(self._ids.get(word, _UNKNOWN) for word in text.split()), END] if present else []
-            for story, mask in zip(batch["sentences"], batch["photo_mask"], strict=True)
-            for text, present in zip(story, mask, strict=True)
-        ]
+        rows = [row for story in self.token_rows(batch) for row in story]
         limit = self.recipe.writer.max_tokens
         length = bucket(batch["target_length"], [*(length for length in _LENGTHS if length < limit), limit])
         return {"target": padded(rows, length).reshape(-1, WINDOW, length)}
@@ -79,12 +99,6 @@ class RnnStoryWriter(Writer):
 
     def loss(self, params: Tree, constants: Tree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
         return token_losses(self.module.apply({"params": params}, inputs, constants, rngs=rngs), inputs["target"])
-
-    def vocabulary(self, placeholders: bool) -> Vocabulary:
-        banned = np.array([not placeholders and word in prose.PLACEHOLDERS for word in self.words])
-        banned[_UNKNOWN] = True
-        starts_word = np.array([word[0].isalnum() or word in prose.PLACEHOLDERS for word in self.words])
-        return Vocabulary(END, *map(jnp.asarray, (banned, starts_word, np.isin(self.words, _ENDINGS))))
 
     def generate(self, weights: Tree, source: Batch, keys: Array, vocabulary: Vocabulary, search: Search) -> Array:
         params, constants = weights
@@ -103,7 +117,7 @@ class RnnStoryWriter(Writer):
         return tokens.reshape(-1, WINDOW, *tokens.shape[1:]).swapaxes(1, 2)
 
     def passages(self, tokens: np.ndarray) -> list[str]:
-        return [treebank.detokenise(self.words[token] for token in row if token > END) for row in tokens]
+        return list(map(self.spelled, tokens))
 
 
 COMPONENT = RnnStoryWriter

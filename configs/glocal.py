@@ -1,0 +1,13 @@
+"""Glocal, the persona paper's persona-blind baseline.
+
+    vst train --config glocal[:slice] --data DATA --workdir RUN
+
+Hardware and results: docs/results.md.
+"""
+
+from vst_jax.config import Recipe
+from vst_jax.configs._persona import system
+
+
+def get_config(size: str = "paper") -> Recipe:
+    return system("none", size)

@@ -1,0 +1,13 @@
+"""LEPC: MPP with the persona's vector beside each photo's context.
+
+    vst train --config lepc[:slice] --data DATA --workdir RUN
+
+Hardware and results: docs/results.md.
+"""
+
+from vst_jax.config import Recipe
+from vst_jax.configs._persona import system
+
+
+def get_config(size: str = "paper") -> Recipe:
+    return system("lepc", size)

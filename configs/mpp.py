@@ -1,0 +1,13 @@
+"""MPP: Glocal with a one-hot persona and the classifiers' loss.
+
+    vst train --config mpp[:slice] --data DATA --workdir RUN
+
+Hardware and results: docs/results.md.
+"""
+
+from vst_jax.config import Recipe
+from vst_jax.configs._persona import system
+
+
+def get_config(size: str = "paper") -> Recipe:
+    return system("mpp", size)

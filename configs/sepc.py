@@ -1,0 +1,13 @@
+"""SEPC: MPP with P − S added to each photo's context.
+
+    vst train --config sepc[:slice] --data DATA --workdir RUN
+
+Hardware and results: docs/results.md.
+"""
+
+from vst_jax.config import Recipe
+from vst_jax.configs._persona import system
+
+
+def get_config(size: str = "paper") -> Recipe:
+    return system("sepc", size)

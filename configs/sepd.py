@@ -1,0 +1,13 @@
+"""SEPD: MPP with P − S added to each word.
+
+    vst train --config sepd[:slice] --data DATA --workdir RUN
+
+Hardware and results: docs/results.md.
+"""
+
+from vst_jax.config import Recipe
+from vst_jax.configs._persona import system
+
+
+def get_config(size: str = "paper") -> Recipe:
+    return system("sepd", size)

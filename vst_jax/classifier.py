@@ -1,0 +1,130 @@
+"""Classifiers of Image-Chat's utterances, as a component: a binary one for each persona, or one for all clusters."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from vst_jax import parallel
+from vst_jax.arrays import Float, Int
+from vst_jax.component import Component, Losses, Randoms, Stage
+from vst_jax.concepts.lexicon import Lexicon
+from vst_jax.config import Recipe
+from vst_jax.data.batches import Example
+from vst_jax.models import pretrained
+from vst_jax.models.text_cnn import Classifiers
+from vst_jax.parallel import Batch, Tree, bucket, padded
+
+_LENGTHS = (16, 24, 48)  # Word pieces; the rest of a longer text is not read.
+
+
+class Classifier(Component):
+    """Its examples hold a `text` and, for each of its `count` classifiers, one of `labels` and one of `weights`."""
+
+    def __init__(
+        self, recipe: Recipe, lexicon: Lexicon, dtype: str, count: int, classes: int = 2, stage: str = "classifier"
+    ) -> None:
+        super().__init__(recipe, lexicon, dtype)
+        self._shape, self._stage, self._bert = (count, classes), stage, pretrained.bert(recipe.data.bert, dtype)
+        self._tokenizer = self._bert.tokenizer()
+
+    def build(self) -> Classifiers:
+        return Classifiers(self.recipe.classifier, self._bert.module, *self._shape, self.dtype)
+
+    def stages(self) -> list[Stage]:
+        return [Stage(self._stage, self.recipe.classifier.schedule)]
+
+    @property
+    def feature_noise(self) -> float:
+        return 0.0
+
+    @functools.cached_property
+    def constants(self) -> Tree:
+        """As much of BERT as is read."""
+        config = self.recipe.classifier
+        if config.reads == "plain":
+            return {}
+        layers = [f"layers_{index}" for index in range(config.layers if config.reads == "encoder" else 0)]
+        bert = self._bert.params()
+        return {
+            "bert": pretrained.cast_matrices(
+                {name: bert[name] for name in bert if name in layers or "_" not in name}, self.dtype
+            )
+        }
+
+    def pieces(self, texts: Sequence[str]) -> list[list[int]]:
+        return [encoding.ids for encoding in self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
+
+    def lengths(self, batch: Batch) -> dict[str, Sequence[int]]:
+        return {"text_length": list(map(len, self.pieces(batch["text"])))}
+
+    def inputs(self, batch: Batch, randoms: Randoms, progress: float | None) -> Batch:
+        pieces = padded(self.pieces(batch["text"]), bucket(batch["text_length"], _LENGTHS))
+        return {"pieces": pieces, "labels": batch["labels"], "weights": batch["weights"]}
+
+    def init(self, key: Array, inputs: Batch) -> Tree:
+        def own(key: Array) -> Tree:
+            return {name: x for name, x in self.module.init(key, inputs["pieces"])["params"].items() if name != "bert"}
+
+        return jax.jit(own)(key)
+
+    def apply(self, params: Tree, constants: Tree, *arguments: Array, **settings: Any) -> Array:
+        return self.module.apply({"params": params | constants}, *arguments, **settings)
+
+    def loss(self, params: Tree, constants: Tree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
+        """Eq. 1, with its missing minus sign."""
+        losses = cross_entropies(self.apply(params, constants, inputs["pieces"], rngs=rngs), inputs["labels"])
+        return (losses * inputs["weights"]).sum(axis=1), inputs["weights"].sum(axis=1)
+
+    def predict(self, params: Tree, texts: Sequence[str]) -> Int[np.ndarray, "texts count"]:
+        run = functools.partial(self.devices.map_rows, self._compiled, self.devices.share((params, self.constants)))
+        return parallel.map_by_length(lambda pieces: run(pieces, (64,)), self.pieces(texts), _LENGTHS)
+
+    @functools.cached_property
+    def _compiled(self) -> Any:
+        return self.devices.compile_rows(
+            lambda weights, pieces: self.apply(weights[0], weights[1], pieces).argmax(axis=-1)
+        )
+
+    def samples(self, params: Tree, batch: Batch) -> list[str]:
+        rows = zip(batch["text"], batch["labels"], self.predict(params, batch["text"]), strict=True)
+        return [f"{text} (is {labels}, taken for {found})" for text, labels, found in rows]
+
+
+def cross_entropies(logits: Float[Array, "*batch classes"], labels: Int[Array, "*batch"]) -> Float[Array, "*batch"]:
+    return -(jax.nn.log_softmax(logits) * jax.nn.one_hot(labels, logits.shape[-1])).sum(axis=-1)
+
+
+def grouped(utterances: Sequence[Example], groups: Sequence[Sequence[str]]) -> tuple[list[Example], np.ndarray]:
+    """The utterances whose trait is in one of the groups, and the number of each one's group."""
+    number = {trait: index for index, traits in enumerate(groups) for trait in traits}
+    kept = [utterance for utterance in utterances if utterance["trait"] in number]
+    return kept, np.array([number[utterance["trait"]] for utterance in kept], np.int32)
+
+
+def balanced_weights(
+    groups: Int[np.ndarray, " utterances"], count: int, sampled: bool
+) -> Float[np.ndarray, "utterances count"]:
+    """For each persona, a weight of one on its own utterances, and as much weight in all on the others'.
+
+    The paper samples as many of the others'. Spreading the weight over them all loses none.
+    """
+    own, random = groups[:, None] == np.arange(count), np.random.default_rng(0)
+    weights = np.where(own, 1, own.sum(axis=0) / np.maximum((~own).sum(axis=0), 1)).astype(np.float32)
+    if sampled:
+        ranks = np.where(own, 2, random.random(own.shape)).argsort(axis=0).argsort(axis=0)
+        weights = (own | (ranks < own.sum(axis=0))).astype(np.float32)
+    return weights
+
+
+def labelled(utterances: Sequence[Example], labels: np.ndarray, weights: np.ndarray) -> list[Example]:
+    rows = zip(utterances, labels.astype(np.int32), weights.astype(np.float32), strict=True)
+    return [{"text": utterance["text"], "labels": own, "weights": weight} for utterance, own, weight in rows]
+
+
+def binary_examples(utterances: Sequence[Example], groups: Sequence[Sequence[str]], sampled: bool) -> list[Example]:
+    kept, numbers = grouped(utterances, groups)
+    return labelled(kept, numbers[:, None] == np.arange(len(groups)), balanced_weights(numbers, len(groups), sampled))

@@ -1,0 +1,34 @@
+"""Image-Chat's part of `vst prepare`: its utterances as examples, and the vectors of Eq. 9."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from vst_jax.concepts.personas import Traits
+from vst_jax.data import features
+from vst_jax.data.batches import Example
+from vst_jax.data.embedders import BertEmbedder
+from vst_jax.data.image_chat import Utterance
+
+
+def example(utterance: Utterance) -> Example:
+    return dataclasses.asdict(utterance)
+
+
+def learn_traits(training: Sequence[Utterance], passages: Iterable[str], embedder: BertEmbedder | None) -> Traits:
+    """Each trait's P is the mean of BERT's pooled output over its utterances, and S that over the passages."""
+    names, numbers, counts = np.unique(
+        [utterance.trait for utterance in training], return_inverse=True, return_counts=True
+    )
+    if embedder is None:
+        return Traits(
+            names.tolist(), counts.astype(np.int32), np.zeros((len(names), 0), np.float32), np.zeros(0, np.float32)
+        )
+    texts, passages = [utterance.text for utterance in training], list(passages)
+    vectors = features.embed_texts(embedder, sorted({*texts, *passages}, key=lambda text: (len(text), text)))
+    sums = np.zeros((len(names), len(vectors[texts[0]])))
+    for number, text in zip(numbers, texts, strict=True):
+        sums[number] += vectors[text]
+    story = sum((vectors[text] for text in passages), np.zeros(1)) / len(passages)
+    return Traits(names.tolist(), counts.astype(np.int32), np.float32(sums / counts[:, None]), np.float32(story))
