@@ -16,7 +16,9 @@ from vst_jax.evaluation import protocols
 from vst_jax.evaluation.layouts import Told
 from vst_jax.model_folder import STARTER
 from vst_jax.parallel import Batch
-from vst_jax.pipeline import Pipeline, component_classes
+from vst_jax.pipeline import Pipeline
+from vst_jax.selectors.ssm import SsmSelector
+from vst_jax.writers.rnn import RnnStoryWriter
 
 SIZES = (1, 8, 128)
 
@@ -31,7 +33,7 @@ def _works(options: argparse.Namespace) -> dict[str, Callable[[int, int], object
     """Each takes a number of stories and of photos. SSM and the RNN have random weights, and so run to full length."""
     model, paper = Pipeline.load(STARTER), recipes.load("ssm_rnn:slice")
     batch, words = albums.features(model, SIZES[-1]), model.lexicon.words
-    ssm, rnn = (kind(paper, model.lexicon, "float32", words) for kind in component_classes(paper))
+    ssm, rnn = SsmSelector(paper, model.lexicon, "float32"), RnnStoryWriter(paper, model.lexicon, "float32", words)
     params = [part.init(jax.random.key(0), shapes.inputs(part, 1)) for part in (ssm, rnn)]
     ssm_weights, rnn_weights = ssm.planning_weights(params[0]), rnn.devices.share(rnn.decoding_weights(params[1]))
     texts = np.random.default_rng(0).choice(words[::10], (SIZES[-1], 6, WINDOW * 12))
@@ -42,7 +44,7 @@ def _works(options: argparse.Namespace) -> dict[str, Callable[[int, int], object
         ]
         return protocols.evaluate([own[0] for own in told], [one for own in told for one in own[1:]], with_meteor=False)
 
-    works = {
+    works: dict[str, Callable[[int, int], object]] = {
         "MCSM plans": lambda n, photos: model.plans(model.with_candidates(_first(batch, n, photos)), 0),
         "SSM plans": lambda n, photos: ssm.plans(ssm_weights, _first(batch, n, photos), [0] * n),
         "RNN stories": lambda n, photos: rnn.write(

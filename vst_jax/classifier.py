@@ -71,7 +71,7 @@ class Classifier(Component):
 
         return jax.jit(own)(key)
 
-    def apply(self, params: Tree, constants: Tree, *arguments: Array, **settings: Any) -> Array:
+    def apply(self, params: Tree, constants: Tree, *arguments: Any, **settings: Any) -> Array:
         return self.module.apply({"params": params | constants}, *arguments, **settings)
 
     def loss(self, params: Tree, constants: Tree, inputs: Batch, rngs: dict[str, Array]) -> Losses:

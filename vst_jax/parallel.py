@@ -205,5 +205,7 @@ def map_by_length(
     """Applies a row-wise function to lists of tokens, each padded to the least of `lengths` that holds it."""
     fitted = np.array([bucket(len(row), lengths) for row in rows])
     groups = {length: np.flatnonzero(fitted == length) for length in np.unique(fitted).tolist()}
-    results = [function(padded([rows[place] for place in places], length)) for length, places in groups.items()]
+    results = [
+        function(padded([rows[place] for place in places.tolist()], length)) for length, places in groups.items()
+    ]
     return np.concatenate(results)[np.concatenate(list(groups.values())).argsort()]

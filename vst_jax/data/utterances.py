@@ -31,4 +31,6 @@ def learn_traits(training: Sequence[Utterance], passages: Iterable[str], embedde
     for number, text in zip(numbers, texts, strict=True):
         sums[number] += vectors[text]
     story = sum((vectors[text] for text in passages), np.zeros(1)) / len(passages)
-    return Traits(names.tolist(), counts.astype(np.int32), np.float32(sums / counts[:, None]), np.float32(story))
+    return Traits(
+        names.tolist(), counts.astype(np.int32), (sums / counts[:, None]).astype(np.float32), story.astype(np.float32)
+    )

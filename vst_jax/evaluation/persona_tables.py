@@ -53,7 +53,7 @@ def _systems(found: Mapping[str, Any]) -> str:
     def row(label: str, scores: Mapping[str, Any]) -> list[str]:
         return [
             label,
-            *(cell(scores | {"intervals": {}}, name) for name in PRESETS),
+            *(cell({**scores, "intervals": {}}, name) for name in PRESETS),
             *(cell(scores, name) for name in ("mean", "judge", "rouge_l")),
         ]
 

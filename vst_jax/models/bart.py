@@ -117,7 +117,7 @@ class Bart(nn.Module):
         x = dropout(self, self.decoder_norm(x + self.decoder_positions[POSITION_OFFSET + places]), self.dropout)
         updated = []
         for index, layer in enumerate(self.decoder):
-            x, stored = layer(x, mask, (memory[index], source_mask), cache and cache.layers[index], position)
+            x, stored = layer(x, mask, (memory[index], source_mask), cache.layers[index] if cache else None, position)
             updated.append(stored)
         return x, cache and Cache(updated, mask[:, 0])
 

@@ -76,7 +76,8 @@ def learn(recipe: Recipe, prepared: Prepared, fit: Fit) -> dict[str, Part]:
     if config.personas == "discovered":
         # The leader's choice, since hosts of different make might round a tie differently.
         best = list(discover(recipe, prepared, fit).items())[: config.count]
-        groups = dict(hosts.from_leader(lambda: [[name, traits] for name, (traits, _) in best]))
+        groups = hosts.from_leader(lambda: {name: traits for name, (traits, _) in best})
+        groups = dict(sorted(groups.items()))
         logging.getLogger(__name__).info("The personas are %s.", ", ".join(groups))
     classifier = Classifier(recipe, prepared.lexicon, recipe.dtype, len(groups))
     training, validation = (
