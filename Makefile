@@ -11,7 +11,7 @@ SAMPLES = astronaut.png rocket.jpg motorcycle_left.png coffee.png chelsea.png
 # glibc's huge pages, which `vst` turns on for itself. The benchmarks' peers get them too.
 export GLIBC_TUNABLES ?= glibc.malloc.hugetlb=1
 
-.PHONY: install demo test lint parity bench starter lock
+.PHONY: install demo test notebooks lint parity bench starter lock
 
 install: $(VENV)/.installed
 
@@ -23,10 +23,14 @@ $(VENV)/.installed $(PEERS)/.installed: requirements.txt pyproject.toml
 
 demo: install
 	@cd "$$($(BIN)/python -c 'import skimage.data; print(*skimage.data.__path__)')" && \
-		"$(abspath $(BIN))/vst" tell $(SAMPLES)
+		"$(abspath $(BIN))/vst" tell $(SAMPLES) --html "$(abspath $(RUNS))/demo.html"
+	@echo "The reasons are in $(RUNS)/demo.html"
 
 test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+notebooks: install
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter-execute notebooks/*.ipynb
 
 lint: install
 	$(BIN)/ruff check .
@@ -42,8 +46,9 @@ bench: $(PEERS)/.installed
 
 # PHOTOS is a folder of any photos outside val and test. Without it the mean photo is kept from the present model.
 starter: install
-	@test -n "$(VIST)" || { echo "usage: make starter VIST=DIR [PHOTOS=DIR]" >&2; exit 1; }
-	$(BIN)/vst prepare --config default --data "$(RUNS)/starter" --vist "$(VIST)" $(if $(PHOTOS),--centre_photos "$(PHOTOS)")
+	@test -n "$(VIST)" -a -n "$(IMAGE_CHAT)" || { echo "usage: make starter VIST=DIR IMAGE_CHAT=DIR [PHOTOS=DIR]" >&2; exit 1; }
+	$(BIN)/vst prepare --config default --data "$(RUNS)/starter" --vist "$(VIST)" --image_chat "$(IMAGE_CHAT)" \
+		$(if $(PHOTOS),--centre_photos "$(PHOTOS)")
 	$(BIN)/vst train --config default --data "$(RUNS)/starter" --workdir "$(RUNS)/starter"
 	cp "$(RUNS)"/starter/model/* vst_jax/starter/
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from vst_jax.concepts import tagger
 from vst_jax.config import WINDOW
+from vst_jax.data import batches
 from vst_jax.parallel import Batch
 from vst_jax.pipeline import Pipeline
 
@@ -19,8 +20,9 @@ def features(model: Pipeline, stories: int) -> Batch:
     themes = random.choice(len(vectors), stories, p=lexicon.tag_counts / lexicon.tag_counts.sum())
     near = random.permuted(np.argsort(-vectors[themes] @ vectors.T)[:, :40], axis=1)[:, :WINDOW]
     photos = tagger.unit(vectors[themes, None] + vectors[near])
-    tags = np.stack([tagger.tag(own, vectors, lexicon.tag_counts, data.tag_prior, data.tags) for own in photos])
-    return model.with_candidates({"features": photos, "tags": tags, "photo_mask": np.ones((stories, WINDOW), bool)})
+    tags = np.stack([lexicon.tag(own, data) for own in photos])
+    roles = np.tile(np.array(batches.windows(WINDOW)[0][1], np.int32), (stories, 1))
+    return model.with_candidates({"features": photos, "tags": tags, "roles": roles, "photo_mask": roles >= 0})
 
 
 def photo_files(folder: str, count: int, size: tuple[int, int]) -> list[str]:

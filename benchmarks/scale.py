@@ -15,7 +15,7 @@ import numpy as np
 
 from benchmarks.timing import Row, in_new_process, within
 from vst_jax import parallel, recipes
-from vst_jax.config import WINDOW, DataConfig, Recipe
+from vst_jax.config import WINDOW, DataConfig, Recipe, plain
 from vst_jax.data import conceptnet, vist
 from vst_jax.data.corpus import Sources
 from vst_jax.data.dataset import Prepared
@@ -96,7 +96,7 @@ def _feed(recipe: Recipe, root: Path) -> list[float]:
 def run(options: argparse.Namespace) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         # Only the words' embeddings come from the small SigLIP; BART's tokenizer is the real one, if it can be had.
-        tiny, recipe = smoke.prepare(recipes.load("smoke"), Path(scratch, "tiny")), recipes.load("default")
+        tiny, recipe = smoke.prepare(recipes.load("smoke"), Path(scratch, "tiny")), plain(recipes.load("default"))
         recipe.data = dataclasses.replace(recipe.data, backbone=tiny.data.siglip, siglip=tiny.data.siglip)
         if options.random_weights:
             recipe.writer.base = tiny.writer.base

@@ -26,6 +26,7 @@ WORDS, SOURCE, TARGET = 8000, 128, 128  # Concepts in full VIST, roughly; and a 
 
 def components(recipe: Recipe, tokenizer: Path, folder: Path) -> list[Component]:
     """The selector and the writer. `folder` becomes a base model that has a shape and no weights."""
+    recipe = dataclasses.replace(recipe, writer=dataclasses.replace(recipe.writer, voices=False))
     if recipe.writer.base:
         shape = BART[recipe.writer.base.rpartition("-")[2]]
         write_json(folder / "config.json", {"model_type": "bart"} | dataclasses.asdict(shape))
@@ -34,7 +35,7 @@ def components(recipe: Recipe, tokenizer: Path, folder: Path) -> list[Component]
     counts, width = np.ones(WORDS, np.int32), 2048 if "resnet" in recipe.data.backbone else 768
     graph = ConceptGraph(np.zeros(WORDS + 1, int), np.zeros(0, int), np.zeros(0), np.zeros((0, 2), int))
     embeddings, words = np.ones((WORDS, 768), np.float32), list(map(str, range(WORDS)))
-    lexicon = Lexicon(words, embeddings, counts, counts, np.zeros(width), np.zeros(768), graph)
+    lexicon = Lexicon(words, embeddings, counts, counts, np.zeros(width), np.zeros(768), graph, embeddings, {})
     own_words = [] if recipe.writer.base else [f"word{number}" for number in range(recipe.writer.vocabulary)]
     return [kind(recipe, lexicon, recipe.dtype, own_words) for kind in component_classes(recipe)]
 
@@ -45,6 +46,7 @@ def inputs(component: Component, rows: int) -> Batch:
     batch = {
         "features": np.zeros((rows, WINDOW, width), np.float32),
         "photo_mask": np.ones((rows, WINDOW), bool),
+        "roles": np.zeros((rows, WINDOW), np.int32),
         "tags": np.zeros((rows, WINDOW, data.tags), np.int32),
         "candidates": np.zeros(nodes, np.int32),
         "ties": np.zeros(nodes, np.float32),

@@ -35,5 +35,9 @@ def run(options: argparse.Namespace) -> Iterator[Row]:
             photos = [files[album * WINDOW : (album + 1) * WINDOW] for album in range(count)]
             tokens = mean_tokens(both[0]("tell", photos, 0))
             yield from compare(
-                f"{count} × five photos, {tokens} tokens a story", both, ("tell", photos, tokens), options.repeats
+                f"{count} × five photos, {tokens} tokens a story",
+                both,
+                ("tell", photos, tokens),
+                options.repeats,
+                peers_warm=count > 1,
             )

@@ -97,22 +97,25 @@ def compare(
     repeats: int,
     floor: float | None = None,
     lead_in: bool = False,
+    peers_warm: bool = False,
 ) -> list[Row]:
     """A row for each peer, fastest first. Ours is the first contender; `work` is a method and its arguments.
 
     With `lead_in` each timed run directly follows an untimed one, as a step of a long run does: after a pause, a
-    virtual machine has to fetch its freed memory back, and caches are cold.
+    virtual machine has to fetch its freed memory back, and caches are cold. `peers_warm` spares the peers their
+    first run.
     """
 
-    def turn(side: Side, first: bool) -> tuple[float, float]:
-        if lead_in and not first:
+    def turn(side: Side) -> tuple[float, float]:
+        if lead_in:
             side.measure(*work)
         return side.measure(*work)[1:]
 
-    rounds = [[turn(side, not number) for side in contenders] for number in range(repeats + 1)]
-    seconds = [statistics.median(took for took, _ in runs) for runs in zip(*rounds[1:], strict=True)]
-    peaks = [max(peak for _, peak in runs) for runs in zip(*rounds[1:], strict=True)]
-    own, compiling = seconds[0], max(rounds[0][0][0] - seconds[0], 0)
+    first, *_ = (side.measure(*work)[1] for side in (contenders[:1] if peers_warm else contenders))
+    rounds = [list(map(turn, contenders)) for _ in range(repeats)]
+    seconds = [statistics.median(took for took, _ in runs) for runs in zip(*rounds, strict=True)]
+    peaks = [max(peak for _, peak in runs) for runs in zip(*rounds, strict=True)]
+    own, compiling = seconds[0], max(first - seconds[0], 0)
     rows = [
         Row(case, own, other, side.name, other / own, compiling, peaks[0], peak, floor and floor / own)
         for side, other, peak in list(zip(contenders, seconds, peaks, strict=True))[1:]

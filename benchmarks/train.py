@@ -68,4 +68,6 @@ def run(options: argparse.Namespace) -> Iterator[Row]:
                     rows = (2 if rank else 3) * size * TOKENS
                     floor = steps * machine().floor(dtype, sum(bart_weights(checkpoints.BART[options.size])), rows)
                     case = f"{'LoRA' if rank else 'full'}, {steps} × batch {size}, {dtype}"
-                    yield from compare(case, contenders, ("train", *text, steps), options.repeats, floor, lead_in=True)
+                    yield from compare(
+                        case, contenders, ("train", *text, steps), options.repeats, floor, lead_in=True, peers_warm=True
+                    )

@@ -13,6 +13,7 @@ from vst_jax.config import (
     Schedule,
     SelectorConfig,
     WriterConfig,
+    plain,
 )
 from vst_jax.errors import UserError
 
@@ -47,6 +48,7 @@ def system(selector: str, writer: str, size: str) -> Recipe:
     )
     if writer == "bart":
         recipe.writer.base, recipe.writer.lora_rank, recipe.writer.dropout = "facebook/bart-large", 0, 0.1
+        recipe.writer.max_tokens = 128
         recipe.writer.tags, recipe.writer.photo_marks, recipe.writer.prune_tokens = 10, False, False
         recipe.writer.projection_schedule, recipe.writer.schedule = _adam(5.0, 4e-4, 32), _adam(5.0, 4e-5, 32)
         recipe.decoding = DecodingConfig(temperature=0.9, top_p=0.9, no_repeat_ngram=0, placeholders=True)
@@ -54,7 +56,7 @@ def system(selector: str, writer: str, size: str) -> Recipe:
         recipe.writer.max_tokens, recipe.writer.dropout, recipe.writer.blinding = 30, 0.5, (0.5, 0.8)
         recipe.writer.base, recipe.writer.schedule = "", _adam(100.0, 4e-4, 64)
         recipe.decoding = DecodingConfig(method="beam", no_repeat_ngram=0, placeholders=True)
-    return recipe if size == "paper" else _shrink(recipe)
+    return plain(recipe if size == "paper" else _shrink(recipe))
 
 
 def _shrink(recipe: Recipe) -> Recipe:

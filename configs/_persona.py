@@ -15,14 +15,15 @@ from vst_jax.config import (
     Schedule,
     SelectorConfig,
     WriterConfig,
+    plain,
 )
 from vst_jax.configs._paper import check_size
 
 _PRETRAINED = {"personas": "paper", "negatives": "weighted", "width": 32, "filters": 32}
 CLASSIFIERS = {  # The rows of Table 2.
-    "plain": ClassifierConfig(personas="paper"),
+    "plain": ClassifierConfig(personas="paper", width=64, filters=50),
     "embeddings": ClassifierConfig(reads="embeddings", schedule=Schedule(4.0, 32, 2e-3), **_PRETRAINED),  # type: ignore[arg-type]
-    "encoder": ClassifierConfig(reads="encoder", schedule=Schedule(3.0, 32, 2e-3), **_PRETRAINED),  # type: ignore[arg-type]
+    "encoder": ClassifierConfig(reads="encoder", schedule=Schedule(1.0, 32, 1e-4), **_PRETRAINED),  # type: ignore[arg-type]
 }
 
 
@@ -58,4 +59,4 @@ def system(persona: str, size: str) -> Recipe:
             1.0,
             Schedule(6.0, 32, 4e-3, validate_every=2.0),
         )
-    return recipe
+    return plain(recipe)

@@ -6,11 +6,20 @@ Under a minute on two CPU cores. The model learns to name the thing in each phot
 losses are the same, to rounding, on any number of devices.
 """
 
-from vst_jax.config import CliqueConfig, DataConfig, DecodingConfig, Recipe, Schedule, SelectorConfig, WriterConfig
+from vst_jax.config import (
+    CliqueConfig,
+    DataConfig,
+    DecodingConfig,
+    Recipe,
+    Schedule,
+    SelectorConfig,
+    WriterConfig,
+    plain,
+)
 
 
 def get_config() -> Recipe:
-    return Recipe(
+    recipe = Recipe(
         dtype="float32",
         generated_corpus=True,
         checkpoint_every=250,
@@ -35,3 +44,4 @@ def get_config() -> Recipe:
         ),
         decoding=DecodingConfig(no_repeat_ngram=0),
     )
+    return plain(recipe)

@@ -6,6 +6,7 @@ import jax
 import pytest
 from hypothesis import settings
 
+from tests.chat import write_chat
 from tests.processes import SHORT
 from vst_jax import recipes
 from vst_jax.cli.main import run
@@ -79,6 +80,11 @@ def model(data, common):
 def short_run(data, common):
     """The workdir of a few steps on one device."""
     return once(common / "short", lambda folder: run(["train", *SHORT, f"--data={data}", f"--workdir={folder}"]))
+
+
+@pytest.fixture(scope="session")
+def chat(common):
+    return once(common / "chat", write_chat)
 
 
 @pytest.fixture(scope="session")

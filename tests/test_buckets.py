@@ -92,9 +92,9 @@ def test_a_folder_has_its_marker_only_while_it_is_whole_and_its_copy_follows_it(
         )
 
 
-def test_a_missing_bucket_or_folder_is_one_line(capsys):
+def test_a_missing_bucket_or_folder_is_one_line(capsys, album):
     assert run(["train", "--config=smoke", "--workdir=gs://other/run"]) == 2
-    assert run(["tell", "a.jpg", "--model=gs://bucket/nothing"]) == 2
+    assert run(["tell", str(album[0]), "--model=gs://bucket/nothing"]) == 2
     first, second = capsys.readouterr().err.splitlines()
     assert "gs://other: no such bucket" in first
     assert "gs://bucket/nothing/model.json: not found" in second

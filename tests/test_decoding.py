@@ -6,7 +6,7 @@ import scipy.stats
 
 from vst_jax.decoding.beam import Beam
 from vst_jax.decoding.loop import decode
-from vst_jax.decoding.rules import Rules, Vocabulary
+from vst_jax.decoding.rules import Nudges, Rules, Vocabulary
 from vst_jax.decoding.sampling import Counted, Greedy, Nucleus
 
 DRAWS = 20_000
@@ -44,7 +44,7 @@ def test_a_tiny_nucleus_is_greedy_and_nan_does_not_hang():
     assert len(draw(logits * np.nan, Nucleus(1, 1.0, 0.9), 4)) == 4
 
 
-def write(search, passages, end_bias, seeds, ngram=3):
+def write(search, passages, end_bias, seeds, ngram=3, nudges=None):
     """Decodes from a random bigram model that loves the banned token."""
     table = np.float32(np.random.default_rng(0).normal(size=(SIZE, SIZE)))
     table[:, [END, STOP, BANNED]] += [end_bias, end_bias / 2, 9]
@@ -55,6 +55,7 @@ def write(search, passages, end_bias, seeds, ngram=3):
         2,
         6,
         ngram,
+        nudges=nudges,
     )
     keys = jax.vmap(jax.random.key)(jnp.array(seeds))
 
@@ -97,9 +98,26 @@ def test_counted_sampling_takes_the_commonest_draw_and_makes_used_content_words_
         vocabulary = Vocabulary(0, *jnp.array([[False] * 4, [True] * 4, [True] * 4, content]))
         logits, keys = jnp.log(jnp.array([[1e-9, 0.74, 0.25, 0.01]] * 64)), jax.random.split(jax.random.key(0), 64)
         return decode(
-            lambda cache, *_: (logits, cache), (), 0, 4, Rules(vocabulary, jnp.ones(64, int)), Counted(), keys
+            lambda cache, *_: (logits, cache),
+            (),
+            0,
+            4,
+            Rules(vocabulary, jnp.ones(64, int), repeat_penalty=5.0),
+            Counted(),
+            keys,
         )[:, 0]
 
     assert (told([False] * 4) == jnp.array([1, 1, 1, 0])).all()
     # 0.74 / 6 is half of 0.25, and then three times 0.25 / 6.
     assert (told([True] * 4) == jnp.array([1, 2, 1, 0])).all(axis=1).mean() > 0.9
+
+
+@pytest.mark.parametrize("search", [Nucleus(4, 1.0, 0.9), Beam(2)])
+def test_a_required_word_is_in_its_passage_and_a_nudged_token_is_out(search):
+    word, unwanted, required = [SIZE - 1, SIZE - 2, SIZE - 3], SIZE - 4, np.full((1, 2, 2, 4), -1)
+    required[0, 1, 0, :3] = word
+    nudges = Nudges(jnp.full((1, 2, 1), unwanted), jnp.full((1, 2, 1), -1e9), jnp.array(required))
+    for lane in write(search, [2], 4.0, [0], 0, nudges)[0]:
+        second = lane[np.flatnonzero(lane == END)[0] :].tolist()
+        assert any(second[start : start + 3] == word for start in range(len(second)))
+        assert unwanted not in lane

@@ -132,7 +132,7 @@ def test_every_layout_reads_as_the_same_stories(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "not valid JSON"),
+        ("", "holds no stories"),
         ("{}", "holds no stories"),
         ('{"album_id": 1, "text": "a"}\n{"album', "line 2"),
         ('{"album_id": 1, "text": 3}', "story 1 has no string as its text"),

@@ -49,8 +49,8 @@ def test_an_association_needs_two_albums_and_no_conceptnet_edge():
 
 def test_tags_follow_the_cosine_then_the_prior_and_skip_words_that_are_no_tags():
     embeddings, photo, counts = np.eye(4), np.array([[0.7, 0.5, 0.48, 0.0]]), np.array([0, 1, 50, 1])
-    assert tagger.tag(photo, embeddings, counts, 0.0, 4).tolist() == [[1, 2, 3, -1]]
-    assert tagger.tag(photo, embeddings, counts, 0.5, 2).tolist() == [[2, 1]]
+    assert tagger.tag(photo, embeddings[1:], counts, 0.0, 4).tolist() == [[1, 2, 3, -1]]
+    assert tagger.tag(photo, embeddings[1:], counts, 0.5, 2).tolist() == [[2, 1]]
 
 
 def test_the_banded_gat_is_a_plain_gat_on_the_papers_graph():

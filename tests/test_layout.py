@@ -4,9 +4,10 @@ from pathlib import Path
 import vst_jax
 
 # A module may import from its own entry, and from those after it.
-ORDER = """__main__ cli persona_study reproduction training generation persona_scores storyteller pipeline
-selectors writers classifier component evaluation data concepts decoding model_folder models parallel
-hosts recipes config files buckets errors arrays""".split()
+ORDER = """
+__main__ cli configs persona_study reproduction inspection training generation persona_scores storyteller
+pipeline selectors writers classifier component report story evaluation data concepts decoding model_folder
+models parallel hosts recipes config files buckets errors arrays""".split()
 
 
 def test_imports_run_one_way():

@@ -95,7 +95,7 @@ def test_padding_changes_no_plan_and_no_story(study, prepared, name):
     """A three-photo story alone, and in a batch with noise where its last two photos would be."""
     model = Pipeline.load(study[0] / name / "model", method="greedy")
     batch = batches.collate(list(prepared.split("test")))
-    batch = {key: batch[key] for key in ("features", "tags", "photo_mask")}
+    batch = {key: batch[key] for key in ("features", "tags", "photo_mask", "roles")}
     batch["photo_mask"][0, 3:], batch["tags"][0, 3:] = False, -1
     alone = jax.tree.map(lambda x: x[:1].copy(), batch)
     alone["features"][0, 3:], batch["features"][0, 3:] = 0, 9

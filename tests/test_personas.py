@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from sklearn.metrics import balanced_accuracy_score, f1_score
-from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
+from tests.chat import MUTE, WORDS
 from vst_jax import Storyteller, UserError, parallel, recipes
 from vst_jax.classifier import Classifier, balanced_weights
 from vst_jax.cli.main import run
@@ -22,7 +22,6 @@ from vst_jax.data.embedders import BertEmbedder
 from vst_jax.evaluation import persona_tables, personas
 from vst_jax.files import write_json
 from vst_jax.model_folder import ModelFolder
-from vst_jax.models import pretrained
 from vst_jax.models.glocal import Glocal
 from vst_jax.models.lstm import Lstm
 from vst_jax.persona_study import study
@@ -32,29 +31,6 @@ from vst_jax.training.feed import Feed
 from vst_jax.training.steps import optimiser, training_step
 from vst_jax.training.train import train
 from vst_jax.writers.glocal import GlocalWriter
-
-WORDS = dict(zip(PRESETS, ["boat", "horse", "tower", "kite", "goat"], strict=True))
-MUTE = ["calm", "dull", "odd"]  # Traits with no word of their own.
-
-
-def write_chat(root):
-    random, texts = np.random.default_rng(0), []
-    traits = [(trait, WORDS[name]) for name, own in PRESETS.items() for trait in own[:2]] + [(x, "day") for x in MUTE]
-    for name, count in zip(image_chat.FILES.values(), (600, 120, 120), strict=True):
-        rows = []
-        for number in range(count):
-            (trait, word), filler = traits[number % len(traits)], random.choice(["we saw the", "i liked the", "by the"])
-            rows.append(
-                {"image_hash": f"{name}{number}", "dialog": [[f"{trait.title()} (A, Gloss)", f"{filler} {word}."]]}
-            )
-            texts.append(f"{filler} {word}.")
-        write_json(root / name, rows)
-    tokenizer = Tokenizer(models.WordLevel(unk_token="[UNK]"))
-    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Lowercase(), pre_tokenizers.BertPreTokenizer()
-    tokenizer.train_from_iterator(texts, trainers.WordLevelTrainer(special_tokens=["[UNK]", "[CLS]"]))
-    tokenizer.post_processor = processors.TemplateProcessing("[CLS] $A", special_tokens=[("[CLS]", 1)])
-    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 16}
-    smoke.write_base(root / "bert", {"model_type": "bert", "vocab_size": 32} | sizes, tokenizer, pretrained.bert)
 
 
 def small(name, data, chat):
@@ -77,12 +53,6 @@ def small(name, data, chat):
         recipe.writer, **settings, schedule=Schedule(20.0, 16, 1e-2, validate_every=20.0)
     )
     return recipe
-
-
-@pytest.fixture(scope="module")
-def chat(tmp_path_factory):
-    write_chat(root := tmp_path_factory.mktemp("chat"))
-    return root
 
 
 @pytest.fixture(scope="module")

@@ -49,9 +49,9 @@ def test_captions_stand_in_only_where_allowed_and_all_is_counted(recipe, corpus,
     (corpus / "images/train/train2-0.png").rename(corpus / "images/train/a/b/train2-0.PNG")
     prepared = prepare(recipe.data, Sources(corpus), tmp_path / "data")
     assert {split: list(counts.values()) for split, counts in prepared.report.items()} == {
-        "train": [384, 0, 1918, 2, 0],
-        "val": [8, 0, 39, 1, 0],
-        "test": [7, 1, 39, 0, 1],
+        "train": [384, 0, 1918, 2, 0, 1],
+        "val": [8, 0, 39, 1, 0, 0],
+        "test": [7, 1, 39, 0, 1, 0],
     }
     first = prepared.split("val")[0]
     assert first["is_caption"].tolist() == [False, True, False, False, False]
@@ -67,6 +67,25 @@ def test_nothing_is_learned_from_val_or_test(recipe, prepared, corpus, tmp_path)
     lexicon = prepare(recipe.data, Sources(corpus), tmp_path / "data").lexicon
     assert lexicon.words == prepared.lexicon.words
     np.testing.assert_equal(lexicon.to_part().arrays, prepared.lexicon.to_part().arrays)
+
+
+def test_a_tags_vector_moves_to_its_photos_and_a_training_photo_is_tagged_without_its_own(recipe, corpus, tmp_path):
+    """The tiny SigLIP has random weights, so only what is learned from the captions can make tags right."""
+    caption(corpus, "train")
+    path = corpus / "dii/train.description-in-isolation.json"
+    lone = [[{"photo_flickr_id": "train0-0", "text": "a zebra"}]] * 50
+    write_json(path, {"annotations": json.loads(path.read_text())["annotations"] + lone})
+    config = dataclasses.replace(recipe.data, tag_examples=1.0, tag_min_count=1, tag_prior=0.0)
+    prepared = prepare(config, Sources(corpus), tmp_path / "data")
+    lexicon, first = prepared.lexicon, prepared.split("train")[0]
+    right = [
+        text.split()[-2] in lexicon.spell(tags)
+        for own in prepared.split("val")
+        for text, tags in zip(own["sentences"], own["tags"], strict=True)
+    ]
+    assert np.mean(right) > 0.9
+    assert "zebra" in lexicon.spell(lexicon.tag(first["features"], config)[0])
+    assert "zebra" not in lexicon.spell(first["tags"][0])
 
 
 def test_a_second_run_embeds_only_what_changed(recipe, corpus, tmp_path, monkeypatch):

@@ -1,12 +1,10 @@
 import gzip
 import json
 
-import numpy as np
 import pytest
-from PIL import Image
 
 from vst_jax import UserError
-from vst_jax.data import conceptnet, photos, vist
+from vst_jax.data import conceptnet, vist
 
 ROWS = [
     "/a/1\t/r/AtLocation\t/c/en/wave/n/wikt/en_1\t/c/en/beach\t{}",
@@ -72,33 +70,3 @@ def test_a_bad_annotation_is_named(tmp_path, rows, message):
 
 def test_the_slices_counts(shared):
     assert [len(vist.read_stories(shared / "vist", split)) for split in ("train", "val", "test")] == [5582, 304, 616]
-
-
-def test_a_folder_is_in_natural_order_and_named_files_keep_theirs(tmp_path):
-    for name in ("10.jpg", "2.JPG", "._2.JPG", "Thumbs.db", "clip.mov"):
-        (tmp_path / name).touch()
-    assert [path.name for path in photos.list_album(tmp_path)] == ["2.JPG", "10.jpg"]
-    assert photos.list_album(["b.jpg", "a.jpg"]) == ["b.jpg", "a.jpg"]
-    with pytest.raises(UserError, match="1 to 50 photos, not 51"):
-        photos.list_album(["a.jpg"] * 51)
-
-
-def test_one_picture_in_many_forms_gives_the_same_pixels(tmp_path):
-    grey = np.uint8(np.add.outer(np.arange(40) * 5, np.arange(24) * 2))
-    image, exif = Image.fromarray(grey).convert("RGB"), Image.Exif()
-    exif[0x0112] = 6
-    image.rotate(90, expand=True).save(tmp_path / "turned.jpg", exif=exif, quality=95)
-    image.convert("CMYK").save(tmp_path / "cmyk.jpg", quality=95)
-    image.save(tmp_path / "phone.heic", quality=95)
-    Image.fromarray(np.uint16(grey) * 257).save(tmp_path / "deep.png")
-    for photo in (*tmp_path.iterdir(), image, grey, np.asarray(image) / 255):
-        np.testing.assert_allclose(np.asarray(photos.open_photo(photo, 224)), np.asarray(image), atol=6)
-
-
-@pytest.mark.parametrize("size", [0, 400])
-def test_an_empty_or_cut_photo_is_named(tmp_path, size):
-    path = tmp_path / "bad.jpg"
-    Image.effect_noise((64, 64), 50).save(path)
-    path.write_bytes(path.read_bytes()[:size])
-    with pytest.raises(UserError, match=r"bad\.jpg: "):
-        photos.open_photo(path, 224)

@@ -41,13 +41,9 @@ def test_it_sees_what_is_in_real_photos_and_writes_for_reading(teller):
         assert not re.search(r"\b(location|organization)\b", story.text)
 
 
-@pytest.mark.usefixtures("teller")
-def test_the_notebook_runs_and_is_stored_without_outputs(monkeypatch):
-    monkeypatch.setenv("MPLBACKEND", "agg")
-    notebook = json.loads((Path(__file__).parents[1] / "notebooks/tell_a_story.ipynb").read_text())
-    names = {}
-    for cell in notebook["cells"]:
-        if cell["cell_type"] == "code":
-            assert not cell["outputs"]
-            exec("".join(cell["source"]), names)
-    assert len(names["story"].sentences) == 5
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parents[1].glob("notebooks/*.ipynb")), ids=lambda path: path.stem
+)
+def test_a_notebook_is_stored_without_outputs(path):
+    """`make notebooks` runs them."""
+    assert not any(cell.get("outputs") for cell in json.loads(path.read_text("utf-8"))["cells"])

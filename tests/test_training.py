@@ -41,8 +41,8 @@ def test_the_smoke_recipe_learns_in_every_stage(model):
     rows = metrics(model.parent)
     assert list(dict.fromkeys(row["stage"] for row in rows)) == ["selector", "projection", "writer"]
     for stage in ("selector", "writer"):
-        losses = validation_losses(model.parent, stage)
-        assert losses[-1] < losses[0] / 5
+        first = next(row["loss"] for row in rows if row["stage"] == stage)
+        assert validation_losses(model.parent, stage)[-1] < first / 5
 
 
 def test_tensorboard_has_the_curves_and_the_samples(model):
@@ -165,7 +165,7 @@ def test_concept_noise_has_the_papers_rates_and_replaces_by_near_words(prepared)
 
 @pytest.mark.parametrize("name", recipes.names())
 def test_every_recipe_is_valid_and_survives_json(name):
-    for size in [""] if name in ("default", "smoke") else [":paper", ":slice"]:
+    for size in [""] if name in ("default", "smoke", "finetune") else [":paper", ":slice"]:
         recipe = recipes.load(name + size)
         recipe.check()
         assert from_dict(Recipe, json.loads(json.dumps(dataclasses.asdict(recipe)))) == recipe

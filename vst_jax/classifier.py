@@ -8,16 +8,17 @@ import jax
 import numpy as np
 from jax import Array
 
-from vst_jax import parallel
+from vst_jax import hosts, parallel
 from vst_jax.arrays import Float, Int
 from vst_jax.component import Component, Losses, Randoms, Stage
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.config import Recipe
-from vst_jax.data.batches import Example
+from vst_jax.data.batches import Example, collate
 from vst_jax.models import pretrained
 from vst_jax.models.text_cnn import Classifiers
 from vst_jax.parallel import Batch, Tree, bucket, padded
 
+_PROBE = 0.002  # The weight of an example against the penalty on a linear classifier.
 _LENGTHS = (16, 24, 48)  # Word pieces; the rest of a longer text is not read.
 
 
@@ -32,7 +33,8 @@ class Classifier(Component):
         self._tokenizer = self._bert.tokenizer()
 
     def build(self) -> Classifiers:
-        return Classifiers(self.recipe.classifier, self._bert.module, *self._shape, self.dtype)
+        empty = self._tokenizer.encode("").ids
+        return Classifiers(self.recipe.classifier, self._bert.module, *self._shape, self.dtype, (empty[0], empty[-1]))
 
     def stages(self) -> list[Stage]:
         return [Stage(self._stage, self.recipe.classifier.schedule)]
@@ -61,6 +63,10 @@ class Classifier(Component):
     def lengths(self, batch: Batch) -> dict[str, Sequence[int]]:
         return {"text_length": list(map(len, self.pieces(batch["text"])))}
 
+    @property
+    def limits(self) -> dict[str, int]:
+        return {"text_length": _LENGTHS[-1]}
+
     def inputs(self, batch: Batch, randoms: Randoms, progress: float | None) -> Batch:
         pieces = padded(self.pieces(batch["text"]), bucket(batch["text_length"], _LENGTHS))
         return {"pieces": pieces, "labels": batch["labels"], "weights": batch["weights"]}
@@ -79,15 +85,41 @@ class Classifier(Component):
         losses = cross_entropies(self.apply(params, constants, inputs["pieces"], rngs=rngs), inputs["labels"])
         return (losses * inputs["weights"]).sum(axis=1), inputs["weights"].sum(axis=1)
 
-    def predict(self, params: Tree, texts: Sequence[str]) -> Int[np.ndarray, "texts count"]:
-        run = functools.partial(self.devices.map_rows, self._compiled, self.devices.share((params, self.constants)))
-        return parallel.map_by_length(lambda pieces: run(pieces, (64,)), self.pieces(texts), _LENGTHS)
+    def _each(self, compiled: Any, params: Tree, texts: Sequence[str]) -> np.ndarray:
+        run = functools.partial(self.devices.map_rows, compiled, self.devices.share((params, self.constants)))
+        return parallel.map_by_length(lambda pieces: run(pieces, (16, 64)), self.pieces(texts), _LENGTHS)
+
+    def _compile(self, method: str) -> Any:
+        return self.devices.compile_rows(
+            lambda weights, pieces: self.apply(weights[0], weights[1], pieces, method=method)
+        )
 
     @functools.cached_property
-    def _compiled(self) -> Any:
-        return self.devices.compile_rows(
-            lambda weights, pieces: self.apply(weights[0], weights[1], pieces).argmax(axis=-1)
-        )
+    def _logits(self) -> Any:
+        return self._compile("__call__")
+
+    def predict(self, params: Tree, texts: Sequence[str]) -> Int[np.ndarray, "texts count"]:
+        return self._each(self._logits, params, texts).argmax(axis=-1)
+
+    def warmed(self, params: Tree, training: Sequence[Example]) -> Tree:
+        """On an encoder, each binary CNN starts as the best linear classifier of the states' mean.
+
+        From zero, a few hundred steps of Adam on so few examples end several points short of it.
+        """
+        if self.recipe.classifier.reads != "encoder" or self._shape[1] != 2:
+            return params
+        from sklearn.linear_model import LogisticRegression
+
+        batch = collate(training)
+        means, out = self._each(self._compile("means"), params, batch["text"]), params["cnn"]["out"]
+        centre, spread = means.mean(axis=0), means.std(axis=0) + 1e-6
+        for index, (labels, weights) in enumerate(zip(batch["labels"].T, batch["weights"].T, strict=True)):
+            probe = LogisticRegression(max_iter=300).fit(
+                (means - centre) / spread, labels, _PROBE * weights / weights.mean()
+            )
+            out["kernel"][index, : len(centre), 1] = slopes = probe.coef_[0] / spread
+            out["bias"][index, 1] = probe.intercept_[0] - slopes @ centre
+        return hosts.broadcast(params)
 
     def samples(self, params: Tree, batch: Batch) -> list[str]:
         rows = zip(batch["text"], batch["labels"], self.predict(params, batch["text"]), strict=True)

@@ -56,6 +56,10 @@ class Component:
         """The component's own vocabulary, if it needs one. It is stored with its parameters."""
         return []
 
+    def adopt_words(self, words: list[str], training: Sequence[Example]) -> list[str]:
+        """The vocabulary of one that starts from another model's parameters, which were made for `words`."""
+        return words
+
     def build(self) -> nn.Module:
         raise NotImplementedError
 
@@ -83,6 +87,11 @@ class Component:
         """
         return {}
 
+    @property
+    def limits(self) -> dict[str, int]:
+        """The `lengths` past which a text is cut."""
+        return {}
+
     def inputs(self, batch: Batch, randoms: Randoms, progress: float | None) -> Batch:
         """The arrays that `loss` takes. `progress` is the share of the stage that is done; None in validation."""
         raise NotImplementedError
@@ -93,6 +102,10 @@ class Component:
 
     def init(self, key: Array, inputs: Batch) -> Tree:
         return jax.jit(self.module.init)(key, inputs, self.constants)["params"]
+
+    def warmed(self, params: Tree, training: Sequence[Example]) -> Tree:
+        """New parameters, with whatever can be fitted to the examples outright."""
+        return params
 
     def loss(self, params: Tree, constants: Tree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
         """`rngs` holds a `dropout` key in training, and nothing in validation."""

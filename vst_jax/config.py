@@ -47,12 +47,16 @@ class DataConfig:
     tags: int = _between(10, 1)  # Seed concepts a photo.
     tag_min_count: int = _between(8, 1)  # Photos whose captions must use a word for it to be a tag.
     tag_prior: float = _between(0.5, 0)  # Weight of a word's log frequency beside its standardised cosine.
+    # A tag's vector moves towards the training photos whose captions use it, as if it were so many of them.
+    # Zero leaves it where it is.
+    tag_examples: float = _between(4.0, 0)
     candidates: int = _between(100, 1)  # K.
     min_count: int = _between(5, 1)  # Uses in the training stories that make a word a concept.
     conceptnet: bool = False  # Expand the seeds along ConceptNet's edges.
     associations: bool = True  # Expand the seeds along associations learned from the training stories.
     ranked: bool = True  # Keep the K strongest candidates; the paper keeps K at random.
-    image_chat: bool = False  # Also prepare Image-Chat's utterances, which personas are learned from.
+    lexicon_from: str = _model("")  # A model folder whose words and graph to use, in place of learning them.
+    image_chat: bool = True  # Also prepare Image-Chat's utterances, which personas are learned from.
     bert: str = _model("")  # Gives the persona vectors, and the classifiers' word pieces.
 
 
@@ -79,8 +83,8 @@ class CliqueConfig:
     tau: float = _between(0.3, 1e-9, 1)
     tau_step: float = _between(0.9, 0.01, 0.99)  # τ is multiplied by this each round.
     tau_floor: float = _between(1e-4, 1e-9, 1)
-    min_size: int = _between(13, 2)
-    max_size: int = _between(21, 2)
+    min_size: int = _between(19, 2)
+    max_size: int = _between(27, 2)
     min_cliques: int = _between(5, 1)
     budget: int = _between(50_000, 1)  # Bron–Kerbosch calls a story, over all rounds.
     distinct: bool = True  # A word competes under its likeliest photo alone.
@@ -144,10 +148,24 @@ class WriterConfig:
     feature_noise: float = _between(1.0, 0)
     concept_mask: float = _between(0.3, 0, 1)
     concept_replace: float = _between(0.2, 0, 1)
-    shorten: float = _between(0.1, 0, 1)  # Share of training stories cut to fewer photos.
-    max_tokens: int = _between(128, 8)  # Of a story for BART, of a passage for the RNN writers.
-    projection_schedule: Schedule = field(default_factory=lambda: Schedule(epochs=0.15))
-    schedule: Schedule = field(default_factory=lambda: Schedule(epochs=3.0, learning_rate=1e-3))
+    planned: float = _between(0.5, 0, 1)  # Share of training stories shown with the selector's plan, not the gold one.
+    shorten: float = _between(0.2, 0, 1)  # Share of training stories cut to some of their photos.
+    voices: bool = True  # BART also learns to write in Image-Chat's traits, from runs of five utterances.
+    preset_lessons: int = _between(300, 0)  # Such runs an epoch for each of the persona paper's five.
+    story_repeats: int = _between(3, 1)  # With voices, an epoch shows each utterance once, and each story so often.
+    max_tokens: int = _between(96, 8)  # Of a story for BART, of a passage for the RNN writers.
+    projection_schedule: Schedule = field(default_factory=lambda: Schedule(epochs=0.02))
+    schedule: Schedule = field(default_factory=lambda: Schedule(learning_rate=1e-3, validate_every=0.25))
+
+
+@dataclass
+class RankingConfig:
+    """What a sampled story gains or loses, beside its agreement with the other samples."""
+
+    shown: float = _between(0.05, 0)  # For words that their photo shows.
+    absent: float = _between(0.1, 0)  # For things that it does not.
+    repeated: float = _between(0.1, 0)  # For a concept used again.
+    heard: float = _between(1.0, 0)  # For phrases of an earlier window, or of an earlier sample.
 
 
 @dataclass
@@ -158,6 +176,10 @@ class DecodingConfig:
     beams: int = _between(3, 1)
     length_penalty: float = 1.0
     no_repeat_ngram: int = _between(4, 0)  # Zero allows repeats.
+    repeat_penalty: float = _between(3.0, 0)  # A content word's odds are divided by 1 + this × its uses so far.
+    plan_boost: float = 0.5  # Added to the logit of a planned word in its passage, until it is used.
+    candidates: int = _between(12, 1, 64)  # Nucleus samples to choose the story among.
+    strength: float = _between(1.0, 0, 4)  # Of a voice of BART's: 0 is none.
     placeholders: bool = False  # Let `vst generate` write VIST's "[male]" and "location", as the references do.
     dtype: str = _one_of("auto", *DTYPES)  # Of matrix products: bfloat16 on an accelerator, float32 on a CPU.
 
@@ -173,11 +195,13 @@ class Recipe:
     remat: bool = _free(field(default=False))  # Compute BART's and the GAT's layers twice, to save memory.
     log_every: int = _free(_between(20, 1))
     checkpoint_every: int = _free(_between(100, 1))
+    keep_every: int = _free(_between(0, 0))  # Also keep a checkpoint at each multiple of this step; 0 keeps none.
     sample_stories: int = _free(_between(4, 0, 64))  # Shown in TensorBoard at each validation.
     data: DataConfig = field(default_factory=DataConfig)
     selector: SelectorConfig = field(default_factory=SelectorConfig)
     classifier: ClassifierConfig = field(default_factory=ClassifierConfig)
     writer: WriterConfig = field(default_factory=WriterConfig)
+    ranking: RankingConfig = _free(field(default_factory=RankingConfig))
     decoding: DecodingConfig = _free(field(default_factory=DecodingConfig))
 
     def check(self) -> None:
@@ -185,6 +209,9 @@ class Recipe:
         check_settings(self, "config")
         data, selector, classifier, writer = self.data, self.selector, self.classifier, self.writer
         rules = {
+            "writer.voices needs writer.kind=bart, and data.image_chat or a writer to start from": (
+                not writer.voices or (writer.kind == "bart" and (data.image_chat or writer.start_from))
+            ),
             "classifier.personas needs data.image_chat and data.bert": (
                 classifier.personas == "none" or (data.image_chat and data.bert)
             ),
@@ -240,6 +267,22 @@ def differences(was: Any, now: Any, prefix: str = "config", free: bool = False) 
     """Names the settings in which two configs of one type differ, the free ones only if asked; empty if none does."""
     pairs = zip(_settings(was, prefix, free), _settings(now, prefix, free), strict=True)
     return ", ".join(f"{name} was {old!r} and is now {new!r}" for (name, _, old), (_, _, new) in pairs if old != new)
+
+
+def feature_differences(was: DataConfig, now: DataConfig) -> str:
+    """Those that make a model's parts useless on other data: in what the stories came with, they may differ."""
+    return differences(
+        was, dataclasses.replace(now, lexicon_from=was.lexicon_from, image_chat=was.image_chat), "config.data"
+    )
+
+
+def plain(recipe: Recipe) -> Recipe:
+    """Turns off what the bundled model adds to the papers: voices, predicted plans, choosing among samples."""
+    recipe.data.tag_examples, recipe.writer.planned, recipe.writer.voices = 0.0, 0.0, False
+    recipe.data.image_chat = recipe.classifier.personas != "none"
+    decoding = recipe.decoding
+    decoding.candidates, decoding.plan_boost, decoding.repeat_penalty = 1, 0.0, 5.0 * (decoding.method == "counted")
+    return recipe
 
 
 def anchored(config: Any) -> Any:

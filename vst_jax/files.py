@@ -1,9 +1,14 @@
 """Reading JSON, writing without ever leaving half a file, and where caches live. A path may be a `gs://` one."""
 
+import atexit
+import collections
 import contextlib
+import functools
 import hashlib
 import json
+import logging
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -43,10 +48,21 @@ def on_disk(folder: PathLike) -> Path:
 
 
 def cache_dir() -> Path:
-    """The folder of cached embeddings and compiled programs. Deleting it loses only time."""
-    return Path(
-        os.environ.get("VST_JAX_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "vst_jax")
-    )
+    """The folder of cached embeddings, weights and programs. Deleting it loses only time."""
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return _writable(Path(os.environ.get("VST_JAX_CACHE") or Path(home, "vst_jax")))
+
+
+@functools.cache
+def _writable(folder: Path) -> Path:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        message = "%s: %s, so nothing is cached for the next run; set VST_JAX_CACHE to another folder."
+        logging.getLogger(__name__).warning(message, folder, error.strerror)
+        atexit.register(shutil.rmtree, folder := Path(tempfile.mkdtemp()), ignore_errors=True)
+    return folder
 
 
 def file_identity(path: Path) -> str:
@@ -55,15 +71,42 @@ def file_identity(path: Path) -> str:
     return f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
 
 
-def read_json(path: PathLike) -> Any:
+def read_json_values(path: PathLike) -> list[Any]:
+    """One value for a JSON file, and one a line for JSON Lines."""
     try:
-        return json.loads(as_path(path).read_bytes())
+        data = as_path(path).read_bytes()
+        text, values, place = data.decode(json.detect_encoding(data)), [], 0
+        del data
+        while start := _VALUE.search(text, place):
+            value, place = _DECODER.raw_decode(text, start.start())
+            values.append(value)
     except UserError:
         raise
     except OSError as error:
         raise UserError(f"{path}: {error.strerror or 'not found'}") from error
-    except ValueError as error:
-        raise UserError(f"{path}: not valid JSON ({error})") from error
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path}: not valid JSON or JSON Lines in Unicode ({error})") from error
+    return values
+
+
+def read_json(path: PathLike) -> Any:
+    if len(values := read_json_values(path)) != 1:
+        raise UserError(f"{path}: must hold one JSON value, and holds {len(values)}")
+    return values[0]
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):  # `json` would keep the last, and say nothing.
+        raise ValueError(f"key {collections.Counter(key for key, _ in pairs).most_common(1)[0][0]!r} comes twice")
+    return found
+
+
+_DECODER, _VALUE = json.JSONDecoder(object_pairs_hook=_object), re.compile(r"[^\s\ufeff]")
+
+
+def as_id(value: Any) -> str:
+    """The same for 7, 7.0 and "7"."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
 @contextlib.contextmanager
@@ -89,6 +132,22 @@ def replacing(target: PathLike, marker: str | None = None) -> Iterator[Path]:
         if draft.is_dir() and target.is_dir():
             shutil.move(target, Path(scratch) / f"{target.name}.old")
         draft.replace(target)
+
+
+def page_draft(target: PathLike | None) -> contextlib.AbstractContextManager[Path | None]:
+    """`replacing` for an optional `--html`. It will not replace what is not a page, which an input never is."""
+    if target is None:
+        return contextlib.nullcontext()
+    if as_path(target).exists() and not _is_page(as_path(target)):
+        raise UserError(f"--html {target}: is there already, and is not an HTML page; name another file")
+    return replacing(target)
+
+
+def _is_page(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(64).lstrip().lower()[:14] in (b"<!doctype html", b"")
 
 
 def write_json(path: PathLike, value: Any) -> None:

@@ -1,5 +1,6 @@
 """`vst generate`: a story for each story of a prepared split."""
 
+import collections
 import contextlib
 import itertools
 import json
@@ -8,16 +9,19 @@ from collections.abc import Iterator
 import numpy as np
 from tqdm import tqdm
 
-from vst_jax import hosts
+from vst_jax import hosts, report
 from vst_jax.concepts.personas import Personas, assigned, find
 from vst_jax.data import batches
+from vst_jax.data.albums import find_files
 from vst_jax.data.dataset import Prepared
 from vst_jax.errors import UserError
 from vst_jax.evaluation import layouts
 from vst_jax.evaluation.layouts import Record
-from vst_jax.files import PathLike, replacing
+from vst_jax.files import PathLike, page_draft, replacing
 from vst_jax.parallel import Batch
 from vst_jax.pipeline import Pipeline
+
+_GALLERY = 200  # Albums.
 
 
 def generate(
@@ -29,8 +33,8 @@ def generate(
     the persona paper tells each story in the persona that is assigned to it, unless `persona` names one.
     """
     examples, recipe = prepared.split(split), model.model.recipe
-    ours = (recipe.data.backbone, model.model.takes_photos, len(model.lexicon.photo_centre))
-    if ours != (prepared.config.backbone, prepared.takes_photos, len(prepared.lexicon.photo_centre)):
+    ours = (model.model.fingerprints.get("backbone"), model.model.takes_photos, len(model.lexicon.photo_centre))
+    if ours != (prepared.fingerprints.get("backbone"), prepared.takes_photos, len(prepared.lexicon.photo_centre)):
         raise UserError(
             f"{prepared.folder.parent}: its features were not made as the model's were; "
             "prepare it with the model's backbone, and with --features and --tags only if the model's data had them"
@@ -83,7 +87,7 @@ def generate(
         {
             "story_id": story["story_id"],
             "album_id": story["album_id"],
-            "photos": story["photo_ids"],
+            "photos": list(filter(None, story["photo_ids"])),
             "caption_photos": int(story["is_caption"].sum()),
         }
         | ({"persona": names[voice]} if voice >= 0 else {})
@@ -110,10 +114,26 @@ def generate_file(
     layout: str = "jsonl",
     seed: int = 0,
     persona: str | None = None,
+    html: PathLike | None = None,
+    photos: PathLike | None = None,
 ) -> None:
+    """`html` gets a gallery of the first albums beside their references, with those photos that are below `photos`."""
     with contextlib.ExitStack() as stack:
-        draft = hosts.on_leader(lambda: stack.enter_context(replacing(out)))
-        records = generate(model, prepared, split, seed, persona)
-        if draft:
-            draft.write_text(layouts.write(records, layout), encoding="utf-8")
+        drafts = hosts.on_leader(
+            lambda: (
+                stack.enter_context(replacing(out)),
+                stack.enter_context(page_draft(html)),
+                find_files(photos) if photos else {},
+            )
+        )
+        records = list(generate(model, prepared, split, seed, persona))
+        if drafts:
+            drafts[0].write_text(layouts.write(records, layout), encoding="utf-8")
+        if drafts and drafts[1]:
+            references = collections.defaultdict(list)
+            for example in prepared.split(split):
+                references[example["album_id"]].append(" ".join(example["passages"]))
+            shown = set(list(references)[:_GALLERY])
+            page = report.gallery([record for record in records if record["album_id"] in shown], references, drafts[2])
+            drafts[1].write_text(page, encoding="utf-8")
         hosts.together(stack.close)

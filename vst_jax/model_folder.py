@@ -15,6 +15,7 @@ from vst_jax.parallel import Tree
 
 FORMAT_VERSION = 1
 MANIFEST = "model.json"
+_KEYS = ("recipe", "word_counts", "trained_albums", "takes_photos", "fingerprints")
 STARTER = Path(__file__).with_name("starter")
 
 
@@ -47,14 +48,18 @@ class Part:
         return cls(unflatten_dict(flat, sep="/"), words.read_text("utf-8").splitlines() if words.exists() else [])
 
 
-def read_manifest(path: Path, version: int, what: str) -> dict[str, Any]:
+def read_manifest(path: Path, version: int, what: str, *keys: str) -> dict[str, Any]:
     """The JSON file that describes a stored folder, if this version of the package can read that folder."""
     if not path.is_file():
         raise UserError(f"{path}: not found, so this is not {what}")
     manifest = read_json(path)
     found = manifest.get("format_version") if isinstance(manifest, dict) else None
+    if found is None:
+        raise UserError(f"{path}: has no format version, so this is not {what}")
     if found != version:
         raise UserError(f"{path}: has format version {found}, and this vst_jax reads {version}; upgrade vst_jax")
+    if lacking := [key for key in keys if key not in manifest]:
+        raise UserError(f"{path}: has no {lacking[0]}, so it is damaged")
     return manifest
 
 
@@ -64,6 +69,7 @@ class ModelFolder:
     trained_albums: list[str]
     takes_photos: bool  # False if it learned from features or tags that came from files, which new photos lack.
     parts: dict[str, Part]
+    fingerprints: dict[str, str]  # Of the base models whose weights it depends on, by their roles.
 
     def save(self, folder: PathLike) -> None:
         data, writer = self.recipe.data, self.recipe.writer
@@ -71,6 +77,7 @@ class ModelFolder:
         manifest = {
             "format_version": FORMAT_VERSION,
             "base_models": {role: name for role, name in bases.items() if name},
+            "fingerprints": self.fingerprints,
             "recipe": dataclasses.asdict(self.recipe),
             "takes_photos": self.takes_photos,
             "word_counts": {name: len(part.words) for name, part in self.parts.items()},
@@ -84,11 +91,11 @@ class ModelFolder:
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
-        manifest = read_manifest(as_path(folder, MANIFEST), FORMAT_VERSION, "a model folder")
+        manifest = read_manifest(as_path(folder, MANIFEST), FORMAT_VERSION, "a model folder", *_KEYS)
         folder, parts = on_disk(folder), {}
         for name, count in manifest["word_counts"].items():
             parts[name] = Part.load(Path(folder, f"{name}.safetensors"))
             if len(parts[name].words) != count:
                 raise UserError(f"{Path(folder, f'{name}.txt')}: should list {count} words; it is missing or damaged")
         recipe = from_dict(Recipe, manifest["recipe"])
-        return cls(recipe, manifest["trained_albums"], manifest["takes_photos"], parts)
+        return cls(recipe, manifest["trained_albums"], manifest["takes_photos"], parts, manifest["fingerprints"])

@@ -181,7 +181,7 @@ def cache_compilations() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
-def sizes(on_cpu: Sequence[int], on_accelerator: Sequence[int]) -> Sequence[int]:
+def sizes(on_cpu: Sequence[Any], on_accelerator: Sequence[Any]) -> Sequence[Any]:
     """Batch sizes for this machine: large ones fall out of a CPU's cache, and small ones leave an accelerator idle."""
     return on_cpu if jax.default_backend() == "cpu" else on_accelerator
 

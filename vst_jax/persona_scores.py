@@ -7,7 +7,7 @@ import numpy as np
 
 from vst_jax.classifier import Classifier, grouped
 from vst_jax.concepts.lexicon import Lexicon
-from vst_jax.concepts.personas import Personas, find
+from vst_jax.concepts.personas import PRESETS, Personas, find
 from vst_jax.data.dataset import Prepared
 from vst_jax.errors import UserError
 from vst_jax.evaluation import metrics, personas, protocols
@@ -19,11 +19,17 @@ from vst_jax.model_folder import ModelFolder
 class PersonaScorer:
     def __init__(self, folder: PathLike, prepared: Prepared) -> None:
         model = ModelFolder.load(folder)
-        if "classifier" not in model.parts:
-            raise UserError(f"--model {folder}: has no persona classifiers")
-        self._personas, self._params = Personas.from_part(model.parts["personas"]), model.parts["classifier"].arrays
-        lexicon, groups = Lexicon.from_part(model.parts["lexicon"]), self._personas.traits
-        self._classifier = Classifier(model.recipe, lexicon, "float32", len(groups))
+        if "personas" not in model.parts:
+            raise UserError(f"--model {folder}: has no personas")
+        self._names, groups, self._classifier = list(PRESETS), list(PRESETS.values()), None
+        if (
+            "classifier" in model.parts
+        ):  # BART's voices have none, and are scored on the five presets by the judge alone.
+            own, self._params = Personas.from_part(model.parts["personas"]), model.parts["classifier"].arrays
+            self._names, groups = own.names, own.traits
+            self._classifier = Classifier(
+                model.recipe, Lexicon.from_part(model.parts["lexicon"]), "float32", len(groups)
+            )
         utterances, labels = grouped(prepared.split("train", "utterances"), groups)
         if len(set(labels)) < len(groups):
             raise UserError(f"--data {prepared.folder.parent}: lacks utterances of some of the model's personas")
@@ -31,20 +37,21 @@ class PersonaScorer:
 
     def _scores(self, stories: Sequence[Told], wanted: np.ndarray) -> dict[str, Any]:
         names, owners = (
-            self._personas.names,
+            self._names,
             np.repeat(np.arange(len(stories)), [len(story.passages) for story in stories]),
         )
         albums, texts = (
             np.array([story.album_id for story in stories]),
             [text for story in stories for text in story.passages],
         )
-        agreed = self._classifier.predict(self._params, texts)[np.arange(len(texts)), wanted[owners]] == 1
+        found = {}
+        if self._classifier:
+            agreed = self._classifier.predict(self._params, texts)[np.arange(len(texts)), wanted[owners]] == 1
+            found = personas.accuracies(albums[owners].tolist(), wanted[owners], agreed, names)
         evidence = np.zeros((len(stories), len(names)))
         np.add.at(evidence, owners, self._judge.predict_log_proba(texts))
         judged = personas.accuracies(albums.tolist(), wanted, evidence.argmax(axis=1) == wanted, names)["mean"]
-        return metrics.summary(
-            personas.accuracies(albums[owners].tolist(), wanted[owners], agreed, names) | {"judge": judged}
-        )
+        return metrics.summary(found | {"judge": judged})
 
     def __call__(
         self, predictions: Sequence[Told], references: Sequence[Told], baseline: Sequence[Told] | None = None
@@ -55,7 +62,7 @@ class PersonaScorer:
                 "--predictions: each story needs a persona and sentences, as `vst generate` gives a persona model's"
             )
         told = list({(story.album_id, story.photos, story.persona): story for story in predictions}.values())
-        wanted = np.array([find(story.persona or "", self._personas.names) for story in told])
+        wanted = np.array([find(story.persona or "", self._names) for story in told])
         blind = {key: story for story in reversed(baseline or references) for key in (story.album_id, story.photos)}
         if lacking := [story.album_id for story in told if story.album_id not in blind]:
             raise UserError(f"{'--baseline' if baseline else '--references'} has no story for album {lacking[0]}")
@@ -68,7 +75,7 @@ class PersonaScorer:
                 protocols.evaluate(stories, own, with_meteor=False)["rouge_l"] if stories else None
             )
         return {
-            "names": self._personas.names,
+            "names": self._names,
             "stories": len(told),
             "baseline_is": "a model" if baseline else "people",
         } | scores

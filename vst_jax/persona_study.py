@@ -41,7 +41,7 @@ def study(
     root, (blind, first) = absolute(workdir), next(iter(recipes.items()))
     scores = reproduce(recipes, sources, root, split)
     prepared = Prepared.open(root / "data")
-    scorer, references = PersonaScorer(root / blind / "model", prepared), layouts.read(sources.vist, split)
+    scorer, references = PersonaScorer(root / blind / "model", prepared), layouts.read(sources.vist or "", split)
     told = hosts.together(lambda: {name: layouts.read(root / name / f"{split}.jsonl") for name in recipes})
     systems = {name: scorer(stories, references) for name, stories in told.items()}
     found = {"tfidf": _validated(_tfidf, prepared, split, folds)}

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any, Self
@@ -12,11 +13,13 @@ import numpy as np
 from vst_jax import parallel
 from vst_jax.component import find
 from vst_jax.concepts.lexicon import Lexicon
-from vst_jax.concepts.plan import Plan
+from vst_jax.concepts.plan import Plan, clique_plan
+from vst_jax.concepts.ranking import Ranker
 from vst_jax.config import Recipe, check_settings
 from vst_jax.errors import UserError
 from vst_jax.files import PathLike
 from vst_jax.model_folder import ModelFolder
+from vst_jax.models import weights
 from vst_jax.parallel import Batch, Devices, Tree
 from vst_jax.selectors import Selector
 from vst_jax.writers import Writer
@@ -38,7 +41,8 @@ class Draft:
     tags: list[list[str]]
     candidates: list[list[str]]
     plan: Plan
-    samples: list[list[str]]  # Each has a passage for each photo.
+    samples: list[list[str]]  # Best first. Each has a passage for each photo.
+    scores: list[float]
 
 
 class Pipeline:
@@ -66,10 +70,16 @@ class Pipeline:
 
     @functools.cached_property
     def _writer_weights(self) -> Tree:
+        weights.check(self.model.recipe.writer.base, self.model.fingerprints, "writer")
         return self.devices.share(self.writer.ready_weights(self.model.parts["writer"].arrays))
 
     def with_candidates(self, batch: Batch) -> Batch:
-        graphs = [self.lexicon.graph.candidates(tags, self.model.recipe.data) for tags in batch["tags"]]
+        graphs = [
+            self.lexicon.graph.candidates(
+                tags, self.model.recipe.data, [self.lexicon.forms.get(word, -1) for word in words]
+            )
+            for tags, words in zip(batch["tags"], batch.get("excluded", itertools.repeat(())), strict=False)
+        ]
         candidates, ties = map(np.stack, zip(*graphs, strict=True))
         return batch | {"candidates": candidates, "ties": ties}
 
@@ -79,27 +89,54 @@ class Pipeline:
     def run(
         self, batches: Iterable[Batch], seed: int, samples: int = 1, readable: bool = True
     ) -> Iterator[list[Draft]]:
-        """The drafts of each batch, which holds `features`, `tags`, `photo_mask` and `persona`.
+        """The drafts of each batch, which holds `features`, `tags`, `photo_mask` and `roles`, and any wishes.
 
         The host searches one batch's cliques while the devices write another's stories.
         """
 
         def planned(batch: Batch) -> tuple[Batch, list[Plan]]:
             batch = self.with_candidates(batch)
-            return batch, self.plans(batch, seed)
+            return batch, [self._steered(plan, batch, story) for story, plan in enumerate(self.plans(batch, seed))]
 
         for batch, plans in parallel.ahead(planned, batches):
             concepts, seeds = [plan.concepts for plan in plans], _story_seeds(batch, seed)
             told = self.writer.write(self._writer_weights, batch, concepts, seeds, samples, readable)
-            yield [
-                Draft(
-                    [self.lexicon.spell(row) for row in batch["tags"][story][: len(plan.concepts)]],
-                    self.selector.candidate_words(batch, story),
-                    plan,
-                    told[story],
+            yield [self._draft(batch, story, *made) for story, made in enumerate(zip(plans, told, strict=True))]
+
+    def _steered(self, plan: Plan, batch: Batch, story: int) -> Plan:
+        """With the user's own τ or plan, and the words to include."""
+        wishes: dict[str, Any] = {name: batch[name][story] for name in ("tau", "plan", "included") if name in batch}
+        if wishes.get("tau") is not None:
+            if not (maps := plan.maps):
+                raise UserError("tau needs a model whose selector is MCSM")
+            plan = clique_plan(maps.candidates, maps.m_c, maps.m_i, self.model.recipe.selector.cliques, wishes["tau"])
+        concepts = wishes.get("plan") or plan.concepts
+        included = wishes.get("included") or [[]] * len(concepts)
+        return Plan(
+            [list(dict.fromkeys([*wanted, *own])) for wanted, own in zip(included, concepts, strict=True)], plan.maps
+        )
+
+    def _draft(self, batch: Batch, story: int, plan: Plan, samples: list[list[str]]) -> Draft:
+        recipe, photos = self.model.recipe, len(plan.concepts)
+        scores = -np.arange(len(samples), dtype=float)
+        if recipe.decoding.method == "nucleus" and recipe.decoding.candidates > 1:
+            fits = self.lexicon.fits(batch.get("seen", batch["features"])[story][:photos])
+            scores = np.array(
+                Ranker(self.lexicon, recipe.ranking).scores(
+                    samples, fits, batch["excluded"][story] if "excluded" in batch else ()
                 )
-                for story, plan in enumerate(plans)
-            ]
+            )
+        order, tags = (
+            np.argsort(-scores, kind="stable"),
+            [self.lexicon.spell(row) for row in batch["tags"][story][:photos]],
+        )
+        return Draft(
+            tags,
+            self.selector.candidate_words(batch, story),
+            plan,
+            [samples[index] for index in order],
+            scores[order].tolist(),
+        )
 
 
 def _story_seeds(batch: Batch, seed: int) -> list[int]:
@@ -109,4 +146,8 @@ def _story_seeds(batch: Batch, seed: int) -> list[int]:
     """
     if not 0 <= seed < 2**32:
         raise UserError(f"the seed must lie between 0 and {2**32 - 1}, not {seed}")
-    return [zlib.crc32(tags[:, 0].astype(np.int32).tobytes(), seed) for tags in batch["tags"]]
+    places = batch.get("first_photo", np.zeros(len(batch["tags"]), int))  # Like windows of an album must differ too.
+    return [
+        zlib.crc32(np.append(tags[:, 0], place).astype(np.int32).tobytes(), seed)
+        for tags, place in zip(batch["tags"], places, strict=True)
+    ]

@@ -33,7 +33,7 @@ def reproduce(
     prepared = prepare(
         first.data, sources, root / "data", first.parallel
     )  # Quick when repeated: embeddings are cached.
-    references = layouts.read(sources.vist, split)
+    references = layouts.read(sources.vist or "", split)
     trained: dict[str, Path] = {}
     scores: dict[str, dict[str, Any]] = {}
     for name, recipe in recipes.items():

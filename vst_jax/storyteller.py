@@ -1,45 +1,34 @@
 """The public API."""
 
-import dataclasses
 import itertools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from vst_jax.concepts import personas, tagger
-from vst_jax.concepts.plan import Maps
-from vst_jax.config import WINDOW
+from vst_jax.concepts.ranking import freshest
+from vst_jax.concepts.steering import Steering, Words, plain_words
 from vst_jax.data import batches
+from vst_jax.data.albums import Album, list_album
 from vst_jax.data.embedders import PhotoEmbedder
-from vst_jax.data.photos import Album, Photo, list_album
+from vst_jax.data.photos import Photo
 from vst_jax.errors import UserError
 from vst_jax.files import PathLike
 from vst_jax.model_folder import STARTER
+from vst_jax.models import weights
 from vst_jax.pipeline import Draft, Pipeline
+from vst_jax.story import Seen, StoryRecord
 
 MAX_SAMPLES = 64
 
 
-@dataclasses.dataclass(frozen=True)
-class Story:
-    """Each list has an entry for each photo."""
+class Story(StoryRecord):
+    def _repr_html_(self) -> str:
+        from vst_jax.report.pages import story_fragment
 
-    photos: list[str | None]  # None for a photo that was given as an image or an array.
-    sentences: list[str]
-    tags: list[list[str]]
-    concepts: list[list[str]]
-    persona: str | None
-    # None for a selector other than MCSM. Past five photos, a list with one record for each window.
-    maps: Maps | list[Maps | None] | None = dataclasses.field(repr=False, compare=False)
-
-    @property
-    def text(self) -> str:
-        return " ".join(self.sentences)
-
-    def __str__(self) -> str:
-        return self.text
+        return story_fragment(self)
 
 
 class Storyteller:
@@ -49,6 +38,8 @@ class Storyteller:
         if not model.model.takes_photos:
             raise UserError("this model learned from --features or --tags files, which new photos do not have")
         self._pipeline, data = model, model.model.recipe.data
+        for name, role in {data.backbone: "backbone", data.siglip: "siglip"}.items():
+            weights.check(name, model.model.fingerprints, role)
         self._embedders = {name: PhotoEmbedder(name, data.dtype) for name in {data.backbone, data.siglip}}
 
     @classmethod
@@ -64,63 +55,136 @@ class Storyteller:
         """The names that `persona` takes."""
         return self._pipeline.writer.personas
 
-    def tell(self, photos: Album, persona: str | None = None, seed: int = 0) -> Story:
-        """A story for paths, a folder, PIL images or arrays. The same seed gives the same story."""
-        return self.tell_many([photos], persona, seed)[0]
+    def tell(
+        self,
+        photos: Album,
+        persona: str | None = None,
+        seed: int = 0,
+        *,
+        include: Words = (),
+        exclude: Words = (),
+        strength: float | None = None,
+    ) -> Story:
+        """A story for paths, a folder, PIL images or arrays. The same seed gives the same story.
 
-    def tell_many(self, albums: Iterable[Album], persona: str | None = None, seed: int = 0) -> list[Story]:
-        """A story for each album, in batches."""
+        Each word to `include` goes to the photo that it fits best or, as in "cake@2", to the one named. `strength` is
+        that of the persona, from 0 to 4.
+        """
+        return self.tell_many([photos], persona, seed, include=include, exclude=exclude, strength=strength)[0]
+
+    def tell_many(
+        self, albums: Iterable[Album], persona: str | None = None, seed: int = 0, **wishes: Any
+    ) -> list[Story]:
+        """A story for each album, in batches. It takes the keywords of `tell`."""
         if isinstance(albums, str | os.PathLike):
             raise UserError(f"tell_many takes a list of albums; for the one album {albums}, call tell")
-        return [stories[0] for stories in self._tell(albums, persona, seed, 1)]
+        return [
+            stories[0]
+            for stories in self._tell(map(self._see, list(map(list_album, albums))), persona, seed, 1, **wishes)
+        ]
 
-    def tell_samples(self, photos: Album, samples: int, persona: str | None = None, seed: int = 0) -> list[Story]:
-        """Several stories for one album, from one plan."""
+    def tell_samples(
+        self, photos: Album, samples: int, persona: str | None = None, seed: int = 0, **wishes: Any
+    ) -> list[Story]:
+        """Several different stories for one album, from one plan. It takes the keywords of `tell`."""
         if not 1 <= samples <= MAX_SAMPLES:
             raise UserError(f"samples must lie between 1 and {MAX_SAMPLES}, not {samples}")
-        return next(self._tell([photos], persona, seed, samples))
+        return next(self._tell([self._see(list_album(photos))], persona, seed, samples, **wishes))
 
-    def _tell(self, albums: Iterable[Album], persona: str | None, seed: int, samples: int) -> Iterator[list[Story]]:
-        voice = self._pipeline.writer.usual_persona(seed) if persona is None else personas.find(persona, self.personas)
-        listed = [list_album(album) for album in albums]
-        windows = (
-            window | {"persona": np.array(voice, np.int32)} for photos in listed for window in self._windows(photos)
-        )
-        groups = iter(lambda: list(itertools.islice(windows, self._pipeline.batch_size)), [])
-        drafts = itertools.chain.from_iterable(self._pipeline.run(map(batches.collate, groups), seed, samples))
-        for photos in listed:
-            parts = list(itertools.islice(drafts, -(-len(photos) // WINDOW)))
-            yield [
-                _join(photos, parts, sample, self.personas[voice] if voice >= 0 else None) for sample in range(samples)
-            ]
+    def retell(
+        self,
+        story: Story,
+        persona: str | None = None,
+        seed: int = 0,
+        *,
+        tau: float | None = None,
+        plan: Sequence[Words] | None = None,
+        **wishes: Any,
+    ) -> Story:
+        """Tells a story's album again, without the work on its photos. It takes the keywords of `tell`.
 
-    def _windows(self, photos: list[Photo]) -> list[batches.Example]:
-        """The album in even windows of at most five photos, each padded to five."""
+        With `tau`, the plan is the largest clique at that τ. Or `plan` gives each photo's concepts outright.
+        """
+        if story.seen.features.shape[1:] != self._pipeline.lexicon.photo_centre.shape:
+            raise UserError("this story's features come from another backbone than this model's")
+        if tau is not None and not 0 < tau <= 1:
+            raise UserError(f"tau must lie above 0 and at most at 1, not {tau}")
+        if plan is not None and (isinstance(plan, str) or len(plan) != len(story.sentences)):
+            raise UserError(f"plan must have a list of words for each of the {len(story.sentences)} photos")
+        words = plan and [plain_words(own, "plan") for own in plan]
+        return next(self._tell([story.seen], persona, seed, 1, tau, words, **wishes))[0]
+
+    def _see(self, photos: list[Photo]) -> Seen:
         lexicon, data = self._pipeline.lexicon, self._pipeline.model.recipe.data
         vectors = {name: embedder(photos) for name, embedder in self._embedders.items()}
-        features = tagger.centred(vectors[data.backbone], lexicon.photo_centre)
-        seen = tagger.centred(vectors[data.siglip], lexicon.siglip_centre)
-        tags = tagger.tag(seen, lexicon.embeddings, lexicon.tag_counts, data.tag_prior, data.tags)
-        windows = []
-        for window in np.array_split(np.arange(len(photos)), -(-len(photos) // WINDOW)):
-            padding = ((0, WINDOW - len(window)), (0, 0))
-            windows.append(
-                {
-                    "features": np.pad(features[window], padding),
-                    "tags": np.pad(tags[window], padding, constant_values=-1),
-                    "photo_mask": np.arange(WINDOW) < len(window),
-                }
-            )
-        return windows
+        return Seen(
+            photos,
+            tagger.centred(vectors[data.backbone], lexicon.photo_centre),
+            tagger.centred(vectors[data.siglip], lexicon.siglip_centre),
+        )
+
+    def _tell(
+        self,
+        albums: Iterable[Seen],
+        persona: str | None,
+        seed: int,
+        samples: int,
+        tau: float | None = None,
+        plan: Any = None,
+        /,
+        include: Words = (),
+        exclude: Words = (),
+        strength: float | None = None,
+    ) -> Iterator[list[Story]]:
+        pipeline, recipe = self._pipeline, self._pipeline.model.recipe
+        voice = pipeline.writer.usual_persona(seed) if persona is None else personas.find(persona, self.personas)
+        if strength is not None and not (0 <= strength <= 4 and persona and recipe.writer.voices):
+            raise UserError("strength must lie between 0 and 4, and needs a persona of a model with BART's voices")
+        strength = recipe.decoding.strength if strength is None else strength
+        common = {"persona": np.array(voice, np.int32), "strength": np.array(strength, np.float32), "tau": tau}
+        steering, (albums, ahead) = Steering.parse(pipeline.lexicon, include, exclude), itertools.tee(albums)
+        windows = (window | common for seen in ahead for window in self._windows(seen, steering, plan))
+        groups = iter(lambda: list(itertools.islice(windows, pipeline.batch_size)), [])
+        drafts = itertools.chain.from_iterable(pipeline.run(map(batches.collate, groups), seed, samples))
+        for seen in albums:
+            parts = list(itertools.islice(drafts, len(batches.windows(len(seen.photos)))))
+            told = _choose(parts, samples, recipe.ranking.heard)
+            yield [_story(seen, parts, passages, self.personas[voice] if voice >= 0 else None) for passages in told]
+
+    def _windows(self, seen: Seen, steering: Steering, plan: list[list[str]] | None) -> Iterator[batches.Example]:
+        lexicon, data = self._pipeline.lexicon, self._pipeline.model.recipe.data
+        placed = steering.placed(lexicon.fits(seen.siglip))
+        tags = steering.seeded(lexicon.tag(seen.siglip, data, steering.excluded_ids), placed)
+        for places, roles in batches.windows(len(tags)):
+            arrays = {"features": seen.features[places], "seen": seen.siglip[places], "tags": tags[places]}
+            yield batches.filled(arrays | {"roles": np.array(roles, np.int32)}) | {
+                "first_photo": np.array(places[0]),
+                "included": [placed[place] for place in places],
+                "excluded": steering.excluded,
+                "plan": plan and [plan[place] for place in places],
+            }
 
 
-def _join(photos: list[Photo], windows: list[Draft], sample: int, persona: str | None) -> Story:
+def _choose(windows: list[Draft], samples: int, penalty: float) -> list[list[str]]:
+    """The passages of each sample. A window's are chosen to repeat neither the story so far nor an earlier sample."""
+    stories: list[list[str]] = [[] for _ in range(samples)]
+    for window in windows:
+        left, scores, taken = list(window.samples), list(window.scores), list[str]()
+        for story in stories:
+            best = freshest(left, scores, story + taken, penalty)
+            scores.pop(best)
+            taken += (passages := left.pop(best))
+            story += passages
+    return stories
+
+
+def _story(seen: Seen, windows: list[Draft], passages: list[str], persona: str | None) -> Story:
     maps = [window.plan.maps for window in windows]
     return Story(
-        photos=[os.fspath(photo) if isinstance(photo, str | os.PathLike) else None for photo in photos],
-        sentences=[passage for window in windows for passage in window.samples[sample]],
+        sentences=passages,
         tags=[tags for window in windows for tags in window.tags],
         concepts=[words for window in windows for words in window.plan.concepts],
         persona=persona,
         maps=maps[0] if len(maps) == 1 else maps,
+        seen=seen,
     )

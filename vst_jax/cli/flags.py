@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import sys
 from typing import Any
 
@@ -15,10 +16,12 @@ _DEFINE: dict[type, Any] = {
     str: flags.DEFINE_string,
     int: flags.DEFINE_integer,
     float: flags.DEFINE_float,
+    list: flags.DEFINE_multi_string,
     bool: flags.DEFINE_bool,
 }
 _SOURCES = {
     "vist": "VIST's folder, with sis/ and, for captions, dii/.",
+    "stories": 'In place of --vist, JSON Lines of {"photos": [...], "sentences": [...]}.',
     "conceptnet": "ConceptNet's assertions, as .csv or .csv.gz.",
     "image_chat": "Image-Chat's folder, with train.json, for recipes with personas.",
     "photos": "Where the photos are, at any depth, if not below --vist.",
@@ -74,6 +77,8 @@ class Flags:
 
     def parse(self, takes_arguments: bool = False) -> list[str]:
         """Returns the arguments that are not flags."""
+        if takes_arguments:  # A file whose name begins with a dash is still a file.
+            self._argv = [f"./{word}" if self._names_a_file(word) else word for word in self._argv]
         try:
             arguments = self._values(self._argv)[1:]
         except (KeyError, IndexError) as error:  # How ml_collections says that a recipe has no such setting.
@@ -87,6 +92,9 @@ class Flags:
             if not self[name]:
                 raise UserError(f"--{name} is required")
         return arguments
+
+    def _names_a_file(self, word: str) -> bool:
+        return word.startswith("-") and word.lstrip("-").partition("=")[0] not in self._values and os.path.lexists(word)
 
     def _describe(self, name: str) -> str:
         flag = self._values[name]
@@ -102,8 +110,8 @@ class Flags:
         return recipe
 
     def sources(self) -> dict[str, str]:
-        if not self["vist"]:
-            raise UserError("--vist is required")
+        if bool(self["vist"]) == bool(self["stories"]):
+            raise UserError("one of --vist and --stories is required")
         return {name: self[name] for name in _SOURCES}
 
     def cluster(self, trains: bool = False) -> contextlib.AbstractContextManager[None]:

@@ -16,6 +16,8 @@ def main(argv: list[str]) -> None:
     flags.choice("layout", LAYOUTS, "Our JSON Lines, {album_id: [story]}, or the 2018 Challenge's.")
     flags.add("seed", 0, "The same seed gives the same stories.")
     flags.add("persona", None, "The one voice to tell every story in.")
+    flags.add("html", None, "Also write a gallery of the first 200 albums, with their references.")
+    flags.add("photos", None, "Where the gallery's photos are, at any depth.")
     flags.choice("config.parallel", PARALLEL, "How to use this host's devices.")
     flags.add_decoding()
     flags.add_cluster()
@@ -34,6 +36,18 @@ def main(argv: list[str]) -> None:
         inputs = map(absolute, (model, prepared.folder))
         if out.is_dir() or (out.exists() and any(str(out).startswith(f"{folder}/") for folder in inputs)):
             raise UserError(f"--out {flags['out']}: is a folder, or a file of the model or the data")
+        if flags["html"] and absolute(flags["html"]) == out:
+            raise UserError("--html and --out must name different files")
         devices = parallel.own_devices(flags["config.parallel"])
         pipeline = hosts.together(lambda: Pipeline.load(model, devices, **flags.decoding()))
-        generate_file(pipeline, prepared, flags["split"], out, flags["layout"], flags["seed"], flags["persona"])
+        generate_file(
+            pipeline,
+            prepared,
+            flags["split"],
+            out,
+            flags["layout"],
+            flags["seed"],
+            flags["persona"],
+            flags["html"],
+            flags["photos"],
+        )

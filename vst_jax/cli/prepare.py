@@ -31,4 +31,6 @@ def main(argv: list[str]) -> None:
         else:
             smoke.prepare(recipe, flags["data"])
         for split, counts in dataset.Prepared.open(flags["data"]).report.items() if hosts.leads() else ():
+            if counts.get("files_unreadable"):
+                print(f"{split}: {counts['files_unreadable']} photo files could not be read; they are listed above")
             print(*(f"{split}: {line.format(**counts)}" for kind, line in _LINES.items() if kind in counts), sep="\n")

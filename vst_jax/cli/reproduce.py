@@ -5,6 +5,7 @@ Prepares the data, trains and scores every system of a paper, and prints its tab
 
 from vst_jax import recipes
 from vst_jax.cli.flags import Flags
+from vst_jax.errors import UserError
 
 
 def main(argv: list[str]) -> None:
@@ -17,6 +18,8 @@ def main(argv: list[str]) -> None:
     flags.add_cluster()
     flags.parse()
     sources = flags.sources()
+    if flags["stories"]:
+        raise UserError("--stories: the papers are reproduced on --vist")
 
     with flags.cluster(trains=True):
         from vst_jax import hosts, persona_study, reproduction

@@ -12,18 +12,34 @@ def main(argv: list[str]) -> None:
     flags = Flags(argv, __doc__)
     flags.add("model", None, "A model folder, in place of the bundled model.")
     flags.add("persona", None, "The voice to tell it in, for a model that has voices.")
+    flags.add("strength", None, "Of the voice, from 0 to 4; 1 unless the model says otherwise.", float)
+    flags.add("include", [], "Words to work in, between commas. WORD@2 puts one in the second photo's passage.")
+    flags.add("exclude", [], "Words to keep out of the tags, the plan and the story.")
     flags.add("seed", 0, "The same seed gives the same story.")
     flags.add("samples", 1, "How many stories to tell.")
     flags.add("json", False, "Print one JSON object a story.")
+    flags.add("html", None, "Also write a page with the photos, the first story and its reasons.")
     flags.add_decoding()
     photos = flags.parse(takes_arguments=True)
     if not photos:
         raise UserError("tell needs photos, or a folder of them")
 
-    from vst_jax.storyteller import Storyteller
+    from vst_jax.data.albums import list_album
+    from vst_jax.files import page_draft
 
-    teller = Storyteller.load(flags["model"], **flags.decoding())
-    for number, story in enumerate(teller.tell_samples(photos, flags["samples"], flags["persona"], flags["seed"])):
+    album = list_album(photos)  # Before JAX is loaded, so that a wrong name is found at once.
+    with page_draft(flags["html"]) as draft:
+        from vst_jax import report
+        from vst_jax.storyteller import Storyteller
+
+        teller, wishes = (
+            Storyteller.load(flags["model"], **flags.decoding()),
+            {name: flags[name] for name in ("include", "exclude", "strength")},
+        )
+        stories = teller.tell_samples(album, flags["samples"], flags["persona"], flags["seed"], **wishes)
+        if draft:
+            draft.write_text(report.story_page(stories[0]), encoding="utf-8")
+    for number, story in enumerate(stories):
         if flags["json"]:
             fields = ("photos", "sentences", "text", "tags", "concepts", "persona")
             print(json.dumps({name: getattr(story, name) for name in fields}))

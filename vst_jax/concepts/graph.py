@@ -2,6 +2,7 @@
 
 import dataclasses
 import zlib
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -39,14 +40,30 @@ class ConceptGraph:
         np.bitwise_or.at(linked, (first, second >> 3), (1 << (second & 7)).astype(np.uint8))
         return linked
 
+    def _entries(self, seed: int) -> slice:
+        return slice(self.starts[seed], self.starts[seed + 1])
+
+    def origins(self, tags: Int[np.ndarray, " tags"], words: Int[np.ndarray, " K"]) -> list[tuple[int, int, float]]:
+        """Each of a photo's candidates, the seed that calls for it most, and how strongly. A seed is its own."""
+        seeds = tags[tags >= 0].tolist()
+        calls = np.zeros((len(seeds), len(self.starts) - 1), np.float32)
+        for row, seed in zip(calls, seeds, strict=True):
+            row[self.neighbours[self._entries(seed)]] = self.strengths[self._entries(seed)]
+        callers = [
+            (word, seeds.index(word) if word in seeds else calls[:, word].argmax())
+            for word in words[words >= 0].tolist()
+        ]
+        return [(word, seeds[caller], float(calls[caller, word])) for word, caller in callers]
+
     def candidates(
-        self, tags: Int[np.ndarray, "photos tags"], config: DataConfig
+        self, tags: Int[np.ndarray, "photos tags"], config: DataConfig, excluded: Sequence[int] = ()
     ) -> tuple[Int[np.ndarray, "photos K"], Float[np.ndarray, "photos K"]]:
         """Each photo's K candidates, seeds first and padded with -1, and how strongly the seeds call for each."""
         own = np.zeros((len(tags), len(self.starts) - 1), np.float32)
         for photo, place in np.argwhere(tags >= 0):
-            entries = slice(*self.starts[tags[photo, place] : tags[photo, place] + 2])
+            entries = self._entries(tags[photo, place])
             own[photo, self.neighbours[entries]] += self.strengths[entries]
+        own[:, [word for word in excluded if word >= 0]] = 0
         ties = own + _CONTEXT * (own.sum(axis=0) - own)
         random = np.random.default_rng(zlib.crc32(tags[tags >= 0].astype(np.int32).tobytes()))
         words = np.full((len(tags), config.candidates), -1, np.int32)

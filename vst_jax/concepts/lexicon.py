@@ -2,13 +2,15 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 import numpy as np
 
-from vst_jax.arrays import Float, Int
+from vst_jax.arrays import Bool, Float, Int
+from vst_jax.concepts import tagger
 from vst_jax.concepts.graph import ConceptGraph
+from vst_jax.config import DataConfig
 from vst_jax.model_folder import Part
 
 
@@ -21,6 +23,8 @@ class Lexicon:
     photo_centre: Float[np.ndarray, " features"]  # The mean photo, to the backbone.
     siglip_centre: Float[np.ndarray, " width"]  # And to SigLIP, which tags it.
     graph: ConceptGraph
+    tag_vectors: Float[np.ndarray, "tags width"]  # What each word with a tag count looks like.
+    forms: dict[str, int]  # Every word that is known, with its concept's id or -1.
 
     @functools.cached_property
     def ids(self) -> dict[str, int]:
@@ -30,10 +34,42 @@ class Lexicon:
         """The words for a row of ids, without its padding."""
         return [self.words[index] for index in ids if index >= 0]
 
+    @functools.cached_property
+    def rarities(self) -> Float[np.ndarray, " words"]:
+        """From near 0 for the commonest story word to 1 for one that no story uses."""
+        return 1 - np.log1p(self.story_counts) / np.log(2 * self.story_counts.max() + 2)
+
+    @functools.cached_property
+    def visible(self) -> Bool[np.ndarray, " words"]:
+        """The words for what can be seen: captions use them much more than stories do."""
+        return (self.tag_counts > 0) & (self.tag_counts >= 2.5 * self.story_counts)
+
+    def tag(
+        self, features: np.ndarray, config: DataConfig, excluded: Sequence[int] = ()
+    ) -> Int[np.ndarray, "photos tags"]:
+        return tagger.tag(features, self.tag_vectors, self.tag_counts, config.tag_prior, config.tags, excluded)
+
+    def fits(self, features: Float[np.ndarray, "photos width"]) -> Float[np.ndarray, "photos words"]:
+        """How well each centred SigLIP feature shows each tag; zero for the other words."""
+        fits = np.zeros((len(features), len(self.words)), np.float32)
+        if features.shape[1] == self.tag_vectors.shape[1]:
+            fits[:, self.tag_counts > 0] = tagger.standard_cosines(features, self.tag_vectors)
+        return fits
+
     def to_part(self) -> Part:
+        """Its words are the concepts, and then the other known words."""
         arrays = dataclasses.asdict(self)
-        return Part(words=arrays.pop("words"), arrays=arrays)
+        others = {word: concept for word, concept in arrays.pop("forms").items() if word not in self.ids}
+        words = [*arrays.pop("words"), *others]
+        # Only their directions count, so a byte for each number is enough.
+        arrays["tag_vectors"] = (
+            (127 * self.tag_vectors / np.abs(self.tag_vectors).max(axis=1, keepdims=True)).round().astype(np.int8)
+        )
+        return Part(arrays | {"form_ids": np.array(list(others.values()), np.int32)}, words)
 
     @classmethod
     def from_part(cls, part: Part) -> Self:
-        return cls(words=part.words, **part.arrays | {"graph": ConceptGraph(**part.arrays["graph"])})
+        arrays, count = part.arrays | {"graph": ConceptGraph(**part.arrays["graph"])}, len(part.arrays["embeddings"])
+        forms = dict(zip(part.words, [*range(count), *arrays.pop("form_ids").tolist()], strict=True))
+        arrays["tag_vectors"] = tagger.unit(arrays["tag_vectors"].astype(np.float32))
+        return cls(words=part.words[:count], forms=forms, **arrays)

@@ -1,6 +1,7 @@
 """From correlation maps to the plan: the concepts that each photo's passage should use."""
 
 import dataclasses
+import functools
 
 import numpy as np
 
@@ -8,6 +9,8 @@ from vst_jax.arrays import Bool, Float, Int
 from vst_jax.concepts import cliques
 from vst_jax.config import WINDOW, CliqueConfig
 from vst_jax.errors import UserError
+
+_LARGEST = 40  # Concepts of a plan at a τ that the user chose.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +23,22 @@ class Maps:
     tau: float
     cliques: list[Int[np.ndarray, " size"]]  # The best at τ, best first.
     scores: Float[np.ndarray, " cliques"]  # Eq. 6.
+    eligible: Bool[np.ndarray, "photos K"]  # The nodes that the search was given.
+
+    @property
+    def clique(self) -> Int[np.ndarray, " size"]:
+        """The chosen one; empty if the search found none."""
+        return self.cliques[0] if self.cliques else np.zeros(0, int)
+
+    def strongest(self, count: int | None, eligible: bool = False) -> Int[np.ndarray, " nodes"]:
+        """Photo by photo, the clique's nodes and then the best by M_I: `count` a photo, or all if that is None."""
+        size, nodes = self.m_i.shape[1], list[int]()
+        for photo, words in enumerate(self.candidates):
+            own = photo * size + np.argsort(-self.m_i[photo, : len(words)], kind="stable")
+            chosen = np.isin(own, self.clique)
+            rest = own[~chosen & (self.eligible.flat[own] | (not eligible))]
+            nodes += [*own[chosen], *rest[: None if count is None else max(count - chosen.sum(), 0)]]
+        return np.array(nodes, int)
 
     def node(self, index: int) -> tuple[int, str]:
         """A node's photo and word."""
@@ -54,8 +73,12 @@ def clique_plan(
     m_c: Float[np.ndarray, "nodes nodes"],
     m_i: Float[np.ndarray, "photos K"],
     config: CliqueConfig,
+    tau: float | None = None,
 ) -> Plan:
-    """The best clique or, if the search found none, the top of M_I. Sizes are for five photos, and shrink for fewer."""
+    """The best clique or, if the search found none, the top of M_I. Sizes are for five photos, and shrink for fewer.
+
+    With `tau`, it is the best of the largest cliques at that τ.
+    """
     if not (np.isfinite(m_i).all() and np.isfinite(m_c).all()):
         raise UserError("the correlation maps hold NaN or infinity; the selector's weights or its input are damaged")
     words = np.array([row + [""] * (m_i.shape[1] - len(row)) for row in candidates])
@@ -64,7 +87,19 @@ def clique_plan(
         raise UserError("these photos have no candidate concepts: none of their tags is in the model's vocabulary")
     low, high = (max(2, round(size * len(m_i) / WINDOW)) for size in (config.min_size, config.max_size))
     eligible = real & _likeliest_nodes(words, m_i) if config.distinct else real
-    found = cliques.search(m_c, (m_i * eligible).ravel(), dataclasses.replace(config, min_size=low, max_size=high))
+    search = functools.partial(cliques.search, m_c, (m_i * eligible).ravel())
+    if tau is None:
+        found = search(dataclasses.replace(config, min_size=low, max_size=high))
+    else:
+        for low in range(_LARGEST, 1, -1):
+            if (
+                found := search(dataclasses.replace(config, tau=tau, tau_floor=tau, min_size=low, max_size=_LARGEST))
+            ).cliques:
+                break
+        else:
+            raise UserError(
+                f"at τ = {tau} no maximal clique has 2 to {_LARGEST} concepts; try one nearer story.maps.tau"
+            )
 
     picked = np.zeros(m_i.shape, bool)
     strongest = np.argsort(np.where(eligible, -m_i, np.inf), axis=None, kind="stable")[: min(low, eligible.sum())]
@@ -73,5 +108,5 @@ def clique_plan(
         for photo in np.flatnonzero(real.any(axis=1) & ~picked.any(axis=1)):
             unused = ~np.isin(words[photo], words[picked])
             picked[photo, np.where(real[photo], m_i[photo] + unused, -1).argmax()] = True
-    maps = Maps(candidates, m_c, m_i, found.tau, found.cliques, found.scores)
+    maps = Maps(candidates, m_c, m_i, found.tau, found.cliques, found.scores, eligible)
     return Plan(picked_words(candidates, picked, m_i), maps)

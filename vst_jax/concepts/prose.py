@@ -1,6 +1,7 @@
 """Text as people read it: capitals, endings, and none of VIST's placeholders for names."""
 
 import re
+import unicodedata
 
 PLACEHOLDERS = frozenset({"[male]", "[female]", "location", "organization"})
 FUNCTION_WORDS = frozenset(
@@ -10,6 +11,11 @@ FUNCTION_WORDS = frozenset(
 SENTENCE_END = re.compile(r"""[.!?…]["')]*$""")
 _SENTENCE_START = re.compile(r"""(^["'(]?|(?<!\.)[.!?]["')]? ["(]?)([a-z])""")
 _WHOLE_SENTENCES = re.compile(r""".* .*[.!?]["')]*(?= )""")
+
+
+def cleaned(text: str) -> str:
+    """On one line, with accents composed, and no half of a surrogate pair, which JSON allows and UTF-8 does not."""
+    return " ".join(unicodedata.normalize("NFC", text.encode(errors="replace").decode()).split())
 
 
 def capitalise(text: str) -> str:

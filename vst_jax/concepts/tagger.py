@@ -1,5 +1,7 @@
 """Seed concepts for a photo: the words nearest to it in SigLIP's space."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from vst_jax.arrays import Float, Int
@@ -24,19 +26,27 @@ def best_of(scores: Float[np.ndarray, "rows choices"], count: int) -> Int[np.nda
     return np.take_along_axis(places, np.argsort(-np.take_along_axis(scores, places, axis=1), kind="stable"), axis=1)
 
 
+def standard_cosines(
+    features: Float[np.ndarray, "photos width"], vectors: Float[np.ndarray, "words width"]
+) -> np.ndarray:
+    """Captions lie nearer to words than photos do; in units of their own spread, the two are alike."""
+    cosines = features @ vectors.T
+    return cosines / np.maximum(cosines.std(axis=1, keepdims=True), 1e-6)
+
+
 def tag(
     features: Float[np.ndarray, "photos width"],
-    embeddings: Float[np.ndarray, "words width"],
+    vectors: Float[np.ndarray, "tags width"],
     counts: Int[np.ndarray, " words"],
     prior: float,
     top: int,
+    excluded: Sequence[int] = (),
 ) -> Int[np.ndarray, "photos top"]:
-    """The best words for each centred feature, among those with a count; -1 if there are too few of them.
-
-    Captions lie nearer to words than photos do, so cosines are standardised before the frequency prior is added.
-    """
+    """The best words for each centred feature; -1 if there are too few. Only words with a count have `vectors`."""
     taggable = np.flatnonzero(counts)
-    cosines = features @ embeddings[taggable].T
-    scores = cosines / np.maximum(cosines.std(axis=1, keepdims=True), 1e-6) + prior * np.log(counts[taggable])
-    best = taggable[best_of(scores, top)]
+    scores, allowed = (
+        standard_cosines(features, vectors) + prior * np.log(counts[taggable]),
+        ~np.isin(taggable, excluded),
+    )
+    best = taggable[allowed][best_of(scores[:, allowed], top)]
     return np.pad(best, ((0, 0), (0, top - best.shape[1])), constant_values=-1).astype(np.int32)

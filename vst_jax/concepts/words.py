@@ -3,22 +3,18 @@
 import collections
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import simplemma
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
+from vst_jax.concepts import sensitive
 from vst_jax.concepts.prose import PLACEHOLDERS
 
 _WORD = re.compile(r"\[\w+\]|\w+(?=n't)|n't|'\w+|\w+")
 # Things one can photograph, which scikit-learn's list happens to hold.
 _STOP_WORDS = ENGLISH_STOP_WORDS - {"fire", "mill", "show"} | {"ca", "wo", "gon", "na"}
-# A photo does not show these of a person, so no tag or plan may guess at them.
-_SENSITIVE = frozenset(
-    "african arab asian caucasian chinese christian ethnic gay hindu hispanic indian japanese jew jewish korean "
-    "latino lesbian mexican muslim oriental".split()
-)
-_EXCLUDED = _STOP_WORDS | _SENSITIVE | PLACEHOLDERS
+_EXCLUDED = _STOP_WORDS | sensitive.WORDS | PLACEHOLDERS
 
 
 @functools.cache
@@ -38,3 +34,9 @@ def concepts_in(text: str) -> list[str]:
 def count_concepts(texts: Iterable[str]) -> collections.Counter[str]:
     """How many of the texts use each concept."""
     return collections.Counter(word for text in texts for word in concepts_in(text))
+
+
+def known_forms(texts: Iterable[str], ids: Mapping[str, int]) -> dict[str, int]:
+    """The concepts, and each word that the texts use twice, with its concept's id or -1."""
+    counts = collections.Counter(word for text in texts for word in re.findall("[a-z]+", text.lower()))
+    return {word: ids.get(concept(word) or "", -1) for word, count in sorted(counts.items()) if count > 1} | dict(ids)

@@ -6,17 +6,38 @@ from typing import Any
 import numpy as np
 
 from vst_jax.arrays import Int
+from vst_jax.config import WINDOW
 from vst_jax.parallel import Batch
 
 Example = dict[str, Any]
+OPENS, GOES_ON, CLOSES, ALONE, CHAT = range(5)  # A passage's role: its place in the whole story, or that it is in none.
 _POOL = 16  # Batches that are drawn together and then sorted by cost.
 
 
+def windows(photos: int) -> list[tuple[list[int], list[int]]]:
+    """An album in even windows of at most five photos: the photos' places, and their roles."""
+    roles = np.array([ALONE] if photos == 1 else [OPENS, *[GOES_ON] * (photos - 2), CLOSES])
+    return [
+        (places.tolist(), roles[places].tolist()) for places in np.array_split(np.arange(photos), -(-photos // WINDOW))
+    ]
+
+
+def filled(window: Example) -> Example:
+    """Pads each of a window's arrays and lists to five photos, and adds `photo_mask`. Ids are padded with -1."""
+
+    def fill(rows: Any) -> Any:
+        if isinstance(rows, list):
+            return rows + [""] * (WINDOW - len(rows))
+        padding = [(0, WINDOW - len(rows))] + [(0, 0)] * (rows.ndim - 1)
+        return np.pad(rows, padding, constant_values=-1 if rows.dtype.kind == "i" else 0)
+
+    return {name: fill(rows) for name, rows in (window | {"photo_mask": np.ones(len(window["tags"]), bool)}).items()}
+
+
 def collate(examples: Sequence[Example]) -> Batch:
-    """Stacks the arrays and lists the rest. `photo_mask` marks the photos that are there, which is all of them."""
+    """Stacks the arrays and lists the rest."""
     columns = {name: [example[name] for example in examples] for name in examples[0]}
-    batch = {name: np.stack(rows) if isinstance(rows[0], np.ndarray) else rows for name, rows in columns.items()}
-    return {"photo_mask": np.ones(np.shape(batch["tags"])[:2], bool)} | batch if "tags" in batch else batch
+    return {name: np.stack(rows) if isinstance(rows[0], np.ndarray) else rows for name, rows in columns.items()}
 
 
 def in_order(examples: Sequence[Example], size: int) -> Iterator[Batch]:

@@ -25,11 +25,13 @@ def read_edges(path: PathLike, ids: Mapping[str, int]) -> Int[np.ndarray, "edges
 
     edges = set()
     try:
-        with (gzip.open if Path(path).suffix == ".gz" else open)(path, "rb") as lines:
+        with Path(path).open("rb") as file:
+            # By content, since browsers unpack a download and keep its name.
+            lines = gzip.open(file) if file.peek(2)[:2] == b"\x1f\x8b" else file  # noqa: SIM115
             for number, line in enumerate(tqdm(lines, "reading ConceptNet", unit=" rows", unit_scale=True), 1):
                 columns = line.split(b"\t", 4)
                 if len(columns) < 5:
-                    if line.strip():
+                    if line.strip(b"\xef\xbb\xbf \t\r\n"):
                         raise UserError(f"{path}: line {number} lacks ConceptNet's five tab-separated columns")
                 elif columns[2].startswith(_ENGLISH) and columns[3].startswith(_ENGLISH):
                     start, end = word_id(columns[2]), word_id(columns[3])

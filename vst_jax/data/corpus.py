@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from vst_jax import hosts
+from vst_jax.concepts.lexicon import Lexicon
+from vst_jax.concepts.prose import cleaned
 from vst_jax.concepts.words import concepts_in
 from vst_jax.config import SPLITS, WINDOW, DataConfig
-from vst_jax.data import features, photos, vist
+from vst_jax.data import albums, features, own_stories, vist
 from vst_jax.data.embedders import PhotoEmbedder, TextEmbedder
 from vst_jax.data.features import Vectors
 from vst_jax.errors import UserError
@@ -25,13 +27,14 @@ _MIN_CENTRE = 20  # Photos below which their mean is too much about those photos
 class Sources:
     """The files that `vst prepare` reads."""
 
-    vist: PathLike
+    vist: PathLike | None = None
     conceptnet: PathLike | None = None
     image_chat: PathLike | None = None
     photos: PathLike | None = None  # Where the photos are, if not below `vist`.
     centre_photos: PathLike | None = None  # Any photos outside val and test, to take the mean photo from.
     features: PathLike | None = None  # `{id}.npy` files at any depth, in place of the backbone.
     tags: PathLike | None = None  # `{photo: [tags]}`, in place of the tagger.
+    stories: PathLike | None = None  # A user's own, in place of VIST.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,14 +49,22 @@ class Space:
 class Corpus:
     def __init__(self, sources: Sources, config: DataConfig, devices: Devices) -> None:
         self.sources, self.config, self._devices = sources, config, devices
-        present = [split for split in SPLITS if split == "train" or vist.stories_file(sources.vist, split).exists()]
-        self.stories = {split: vist.read_stories(sources.vist, split) for split in present}
-        self.captions = {split: vist.read_captions(sources.vist, split) for split in present}
+        self.lexicon = (
+            Lexicon.from_part(ModelFolder.load(config.lexicon_from).parts["lexicon"]) if config.lexicon_from else None
+        )
+        self._unreadable: set[str] = set()
+        self._files: dict[str, Path] | None = None
+        if root := sources.vist:
+            present = [split for split in SPLITS if split == "train" or vist.stories_file(root, split).exists()]
+            self.stories = {split: vist.read_stories(root, split) for split in present}
+        else:
+            self.stories, self._files = own_stories.read(sources.stories or "")
+        self.captions = {split: vist.read_captions(root, split) if root else {} for split in self.stories}
         self.photo_ids = {
             split: dict.fromkeys(photo for story in stories for photo in story.photo_ids)
             for split, stories in self.stories.items()
         }
-        self.given_tags = _read_tags(sources.tags) if sources.tags else None
+        self.given_tags = read_tags(sources.tags) if sources.tags else None
         self.text_embedder = TextEmbedder(config.siglip, config.dtype, devices)
 
     @functools.cached_property
@@ -81,7 +92,7 @@ class Corpus:
     @functools.cached_property
     def backbone(self) -> Space:
         if self.sources.features:
-            vectors = features.read_arrays(self._used(photos.find_files(self.sources.features, frozenset({".npy"}))))
+            vectors = features.read_arrays(self._used(albums.find_files(self.sources.features, frozenset({".npy"}))))
             training = self._training(vectors)
             if not training:
                 raise UserError(f"{self.sources.features}: holds no ID.npy file for any training photo")
@@ -98,13 +109,18 @@ class Corpus:
         if split not in self.config.caption_splits:  # A photo may be in two splits.
             known, captioned = known - captioned, set()
         stories = self.stories[split]
-        kept = [s for s in stories if len(s.photo_ids) == WINDOW and known >= set(s.photo_ids) and all(s.sentences)]
+        kept = [
+            s
+            for s in stories
+            if (s.roles or len(s.photo_ids) == WINDOW) and known >= set(s.photo_ids) and all(s.sentences)
+        ]
         return kept, {
             "stories": len(kept),
             "stories_left_out": len(stories) - len(kept),
             "photo_files": len(known - captioned),
             "photo_captions": len(captioned),
             "photos_missing": len(ids) - len(known),
+            "files_unreadable": len(ids & self._unreadable),
         }
 
     @functools.cached_property
@@ -120,18 +136,21 @@ class Corpus:
 
     def _embedded(self, model: str) -> Space:
         embedder = PhotoEmbedder(model, self.config.dtype, self._devices)
-        files = self._used(photos.find_files(self.sources.photos or self.sources.vist))
+        files = self._used(self._files or albums.find_files(self.sources.photos or self.sources.vist or ""))
         if len(counts := set(hosts.gather(len(files)))) > 1:
             raise UserError(f"every host must see the same photos; they find from {min(counts)} to {max(counts)}")
         vectors = features.embed_files(embedder, files)
+        self._unreadable |= files.keys() - vectors.keys()
         centre = self._centre(model, embedder, self._training(vectors))
         return Space(features.centre_all(vectors, centre), centre)
 
     def _centre(self, model: str, embedder: PhotoEmbedder, sample: list[np.ndarray]) -> np.ndarray:
         """The mean photo: of `centre_photos`, or of the training photos, or else the bundled model's."""
+        if self.lexicon:
+            return self.lexicon.siglip_centre if model == self.config.siglip else self.lexicon.photo_centre
         if self.sources.centre_photos:
             held_out = {photo for split, ids in self.photo_ids.items() if split != "train" for photo in ids}
-            files = photos.find_files(self.sources.centre_photos)
+            files = albums.find_files(self.sources.centre_photos)
             files = {photo: path for photo, path in files.items() if photo not in held_out}
             sample = list(features.embed_files(embedder, files).values())
         if len(sample) >= _MIN_CENTRE:
@@ -145,7 +164,7 @@ class Corpus:
         )
 
 
-def _read_tags(path: PathLike) -> dict[str, list[str]]:
+def read_tags(path: PathLike) -> dict[str, list[str]]:
     content = read_json(path)
     if not isinstance(content, dict):
         raise UserError(f"{path}: must be a JSON object from photo ids to lists of tags")
@@ -153,6 +172,6 @@ def _read_tags(path: PathLike) -> dict[str, list[str]]:
     for photo, words in content.items():
         if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
             raise UserError(f"{path}: the tags of photo {photo} must be a list of strings")
-        if lemmas := concepts_in(" ".join(words)):
-            tags[photo] = lemmas
+        if lemmas := concepts_in(cleaned(" ".join(words))):
+            tags[photo.strip()] = lemmas
     return tags

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import io
+import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -81,6 +82,7 @@ def write(
         present = {split: items for split, items in splits.items() if items}
         builder = kind(folder, present, counted, example(splits["train"][0]))
         builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+    shutil.rmtree(folder / "downloads", ignore_errors=True)
 
 
 def write_rest(folder: Path, parts: Mapping[str, Part], manifest: dict[str, Any]) -> None:
@@ -121,6 +123,7 @@ class Prepared:
     config: DataConfig
     takes_photos: bool
     fingerprint: str
+    fingerprints: dict[str, str]  # Of the base models that made the features and the tags.
     trained_albums: list[str]
     report: dict[str, dict[str, int]]
     lexicon: Lexicon
@@ -128,7 +131,8 @@ class Prepared:
     @classmethod
     def open(cls, data: PathLike) -> "Prepared":
         folder = as_path(data, FOLDER)
-        manifest = read_manifest(folder / MANIFEST, FORMAT_VERSION, "prepared data; run `vst prepare` first")
+        keys = [spec.name for spec in dataclasses.fields(cls) if spec.name not in ("folder", "lexicon")]
+        manifest = read_manifest(folder / MANIFEST, FORMAT_VERSION, "prepared data; run `vst prepare` first", *keys)
         del manifest["format_version"]
         manifest["config"] = from_dict(DataConfig, manifest["config"])
         return cls(folder, lexicon=Lexicon.from_part(Part.load(on_disk(folder) / "lexicon.safetensors")), **manifest)

@@ -1,10 +1,12 @@
 """Photos and texts to vectors, with a pretrained model."""
 
 import functools
+import logging
 from collections.abc import Sequence
 
 import numpy as np
 from jax import Array
+from tokenizers import Encoding
 
 from vst_jax import parallel
 from vst_jax.data.photos import Photo, Preprocessor
@@ -14,6 +16,12 @@ from vst_jax.parallel import Devices, Tree
 
 _BATCH_SIZES = (1, 5), (8, 64)
 _TEXT_LENGTHS = (12, 16, 24, 48)
+
+
+def _counting_cuts(encodings: list[Encoding]) -> list[Encoding]:
+    if cut := [encoding for encoding in encodings if encoding.overflowing]:
+        logging.getLogger(__name__).warning("%d texts are embedded by their first %d tokens.", len(cut), len(cut[0]))
+    return encodings
 
 
 class _Embedder:
@@ -63,7 +71,7 @@ class TextEmbedder(_Embedder):
         self._tokenizer.enable_truncation(length)
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        encodings = self._tokenizer.encode_batch([text.lower() for text in texts])
+        encodings = _counting_cuts(self._tokenizer.encode_batch([text.lower() for text in texts]))
         return self._embed(np.array([encoding.ids for encoding in encodings], np.int32), scale=3)
 
 
@@ -76,6 +84,6 @@ class BertEmbedder(_Embedder):
         self._tokenizer.enable_truncation(self._limit)
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        rows = [encoding.ids for encoding in self._tokenizer.encode_batch(texts)]
+        rows = [encoding.ids for encoding in _counting_cuts(self._tokenizer.encode_batch(texts))]
         lengths = [*(length for length in _TEXT_LENGTHS if length < self._limit), self._limit]
         return parallel.map_by_length(lambda tokens: self._embed(tokens, max(1, 192 // tokens.shape[1])), rows, lengths)

@@ -36,6 +36,7 @@ def embed_files(embedder: PhotoEmbedder, files: Mapping[str, Path]) -> Vectors:
             logging.getLogger(__name__).warning("%s", error)
             return None
 
+    files = {photo: path for photo, path in files.items() if path.is_file() or pixels(path) is not None}
     folder, dtype = embedder.model.folder, embedder.model.module.dtype
     return cached_embeddings(folder, dtype, "photos", files, file_identity, pixels, embedder.embed_pixels)
 

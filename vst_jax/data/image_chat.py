@@ -6,8 +6,9 @@ import re
 from pathlib import Path
 
 from vst_jax.concepts.personas import plain_name
+from vst_jax.concepts.prose import cleaned
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike, read_json
+from vst_jax.files import PathLike, as_id, read_json
 
 FILES = {"train": "train.json", "val": "valid.json", "test": "test.json"}
 _LEFT = re.compile(r"\[(DISCONNECT|TIMEOUT|RETURNED)\]")  # What the collecting tool wrote when a worker went away.
@@ -31,8 +32,8 @@ def _turns(path: Path) -> list[Utterance]:
             isinstance(row, list) and list(map(type, row)) == [str, str] for row in rows
         ):
             raise UserError(f"{path}: dialogue {number} has no dialog of [trait, text] pairs")
-        image = str(dialogue.get("image_hash", number))
-        turns += [Utterance(image, plain_name(trait), " ".join(text.split())) for trait, text in rows]
+        image = as_id(dialogue.get("image_hash", number))
+        turns += [Utterance(image, plain_name(trait), cleaned(text)) for trait, text in rows]
     return turns
 
 

@@ -1,93 +1,109 @@
-"""Finds photo files, and turns a photo into the pixels that a backbone takes."""
+"""Turns a photo, in any form that people have it, into the pixels that a backbone takes."""
 
+import contextlib
 import dataclasses
+import io
 import os
-import re
-from collections.abc import Iterable
+import stat
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import pillow_heif
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 
 from vst_jax.errors import UserError
 from vst_jax.files import PathLike, read_json
 
-pillow_heif.register_heif_opener()
-
 Photo = PathLike | Image.Image | np.ndarray
-Album = PathLike | Iterable[Photo]
-SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff", ".heic", ".heif", ".avif"})
-MAX_PHOTOS = 50
+MAX_PIXELS = 250_000_000
+_TOO_LARGE = f"the photo is past the limit of {MAX_PIXELS // 10**6} megapixels"
+# Pillow knows others, and would hand some to another program to run.
+_FORMATS = ("JPEG", "PNG", "HEIF", "AVIF", "WEBP", "GIF", "BMP", "TIFF")
+
+pillow_heif.register_heif_opener()
+# Pillow's own guard is set for the whole process, and by default stops short of a 200-megapixel phone.
+Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+warnings.filterwarnings("error", category=Image.DecompressionBombWarning)
 
 
-def _is_photo(path: Path, suffixes: frozenset[str] = SUFFIXES) -> bool:
-    return path.suffix.lower() in suffixes and not path.name.startswith(".")
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise UserError(_TOO_LARGE)
 
 
-def _natural(path: Path) -> list[str | int]:
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", path.name.lower()))]
-
-
-def list_album(album: Album) -> list[Photo]:
-    """An album's photos in the order given. A folder stands for its photos, in natural name order."""
-    single = isinstance(album, str | os.PathLike | Image.Image) or (isinstance(album, np.ndarray) and album.ndim < 4)
-    photos: list[Photo] = []
-    for item in [album] if single else album:  # type: ignore[union-attr]
-        if isinstance(item, str | os.PathLike) and Path(item).is_dir():
-            inside = sorted(filter(_is_photo, Path(item).iterdir()), key=_natural)
-            if not inside:
-                raise UserError(f"{item}: this folder holds no photos")
-            photos += inside
-        else:
-            photos.append(item)  # type: ignore[arg-type]
-    if not 1 <= len(photos) <= MAX_PHOTOS:
-        raise UserError(f"a story takes 1 to {MAX_PHOTOS} photos, not {len(photos)}")
-    return photos
-
-
-def find_files(folder: PathLike, suffixes: frozenset[str] = SUFFIXES) -> dict[str, Path]:
-    """The photos at any depth below a folder, by their names without the suffix."""
-    if not Path(folder).is_dir():
-        raise UserError(f"{folder}: no such folder")
-    paths = (Path(root, name) for root, _, names in os.walk(folder, followlinks=True) for name in names)
-    return {path.stem: path for path in sorted(paths) if _is_photo(path, suffixes)}
+@contextlib.contextmanager
+def opened(path: PathLike) -> Iterator[Image.Image]:
+    """The file with its header read. Whatever goes wrong with it inside the block becomes an error that names it."""
+    try:
+        if not stat.S_ISREG((status := Path(path).stat()).st_mode) or not status.st_size:
+            raise UserError("is empty" if stat.S_ISREG(status.st_mode) else "is not a file")
+        with Image.open(path, formats=_FORMATS) as image:
+            _check_size(*image.size)
+            yield image
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        raise UserError(f"{path}: {_TOO_LARGE}") from error
+    except Image.UnidentifiedImageError as error:
+        raise UserError(f"{path}: not an image in a known format ({', '.join(_FORMATS)}), or a damaged one") from error
+    except Exception as error:  # Each of Pillow's decoders has its own.
+        raise UserError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def _from_array(array: np.ndarray) -> Image.Image:
-    if array.ndim not in (2, 3) or array.shape[2:] not in ((), (3,), (4,)) or not array.size:
-        raise UserError(f"a photo array must be height × width, with 3 or 4 channels last or none, not {array.shape}")
+    if array.ndim not in (2, 3) or array.shape[2:] not in ((), (1,), (3,), (4,)) or not array.size:
+        raise UserError(
+            f"a photo array must be height × width, with 1, 3 or 4 channels last or none, not {array.shape}"
+        )
+    _check_size(*array.shape[:2])
     if array.dtype.kind == "f" and 0 <= array.min() <= array.max() <= 1:
         array = (array * 255).round().astype(np.uint8)
     if array.dtype != np.uint8:
         raise UserError(f"a photo array must hold bytes, or floats from 0 to 1; this one holds other {array.dtype}")
-    return Image.fromarray(array)
+    return Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
 
 
-def _upright_rgb(image: Image.Image) -> Image.Image:
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I;16"):  # Pillow would clip these to white.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+def _eight_bits(image: Image.Image) -> Image.Image:
+    """Pillow would clip deeper samples to white."""
+    if image.mode.startswith(("I", "F")):
+        samples = np.asarray(image)
+        full = next((top for top in (1, 255) if samples.max() <= top and image.mode in "IF"), 65535)
+        deep, image = image, Image.fromarray(np.clip(samples * np.float32(255 / full) + 0.5, 0, 255).astype(np.uint8))
+        image.info = {name: value for name, value in deep.info.items() if name in ("exif", "xmp")}
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        return image if image.mode == "RGBA" else image.convert("RGBA")
+    return image if image.mode in ("L", "RGB", "CMYK") else image.convert("RGB")
+
+
+def _upright_srgb(image: Image.Image, side: int) -> Image.Image:
+    image = _eight_bits(image)
+    if (factor := min(image.size) // (2 * side)) > 1:  # First, so that the steps below copy little.
+        image = image.reduce(factor)
+    image, profile = ImageOps.exif_transpose(image), image.info.get("icc_profile")
+    if image.mode == "RGBA":
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+    if profile:
+        with contextlib.suppress(ImageCms.PyCMSError):  # Viewers, too, pass over a profile that does not fit.
+            image = (
+                ImageCms.profileToProfile(image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode="RGB")
+                or image
+            )  # type: ignore[arg-type]
     return image.convert("RGB")
 
 
 def open_photo(photo: Photo, side: int) -> Image.Image:
-    """The photo upright and in RGB. A large JPEG is decoded at a smaller scale, still well above `side` pixels."""
-    if isinstance(photo, Image.Image):
-        return _upright_rgb(photo)
-    if not isinstance(photo, str | os.PathLike):
-        return _upright_rgb(_from_array(np.asarray(photo)))
-    try:
-        with Image.open(photo) as image:
+    """The photo upright and in sRGB. A large one is decoded or reduced to a size still well above `side` pixels."""
+    if isinstance(photo, str | os.PathLike):
+        with opened(photo) as image:
             image.draft(None, (3 * side // 2, 3 * side // 2))
-            return _upright_rgb(image)
-    except Image.UnidentifiedImageError as error:
-        raise UserError(f"{photo}: not an image that can be read") from error
-    except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
-        raise UserError(f"{photo}: {getattr(error, 'strerror', None) or error}") from error
+            return _upright_srgb(image, side)
+    if isinstance(photo, Image.Image):
+        _check_size(*photo.size)
+        return _upright_srgb(photo, side)
+    if not hasattr(photo, "__array__"):
+        raise UserError(f"a photo must be a path, a PIL image or an array, not {type(photo).__name__}")
+    return _upright_srgb(_from_array(np.asarray(photo)), side)
 
 
 @dataclasses.dataclass(frozen=True)

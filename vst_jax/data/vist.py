@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from vst_jax.concepts.prose import cleaned
+from vst_jax.data.albums import natural
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike, read_json
+from vst_jax.files import PathLike, as_id, read_json
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,6 +19,7 @@ class VistStory:
     photo_ids: tuple[str, ...]
     sentences: tuple[str, ...]  # Lower-cased and tokenised, with placeholders for names.
     originals: tuple[str, ...]  # As typed.
+    roles: tuple[int, ...] = ()  # Only for a user's own story, which may be a window of a longer one.
 
 
 def stories_file(root: PathLike, split: str) -> Path:
@@ -25,9 +28,10 @@ def stories_file(root: PathLike, split: str) -> Path:
 
 def _annotations(path: Path, *fields: str) -> Iterator[dict[str, Any]]:
     content = read_json(path)
-    if not isinstance(content, dict) or not isinstance(content.get("annotations"), list):
+    annotations = content.get("annotations") if isinstance(content, dict) else content
+    if not isinstance(annotations, list):
         raise UserError(f"{path}: has no list of annotations, so it is not a VIST file")
-    for number, entry in enumerate(content["annotations"], 1):
+    for number, entry in enumerate(annotations, 1):
         for row in entry if isinstance(entry, list) else [entry]:
             lacking = [field for field in fields if not isinstance(row, dict) or row.get(field) is None]
             if lacking:
@@ -36,21 +40,21 @@ def _annotations(path: Path, *fields: str) -> Iterator[dict[str, Any]]:
 
 
 def read_stories(root: PathLike, split: str) -> list[VistStory]:
-    """A split's stories, in the order of the file."""
+    """A split's stories, in the order of their ids, whatever that of the file."""
     path, order = stories_file(root, split), "worker_arranged_photo_order"
     grouped = collections.defaultdict(list)
     for row in _annotations(path, "story_id", "album_id", "photo_flickr_id", order, "text"):
-        grouped[str(row["story_id"])].append(row)
+        grouped[as_id(row["story_id"])].append(row)
     stories = []
-    for story_id, rows in grouped.items():
-        places = [str(row[order]) for row in rows]
+    for story_id, rows in sorted(grouped.items(), key=lambda item: natural(item[0])):
+        places = [as_id(row[order]) for row in rows]
         if not all(map(str.isdecimal, places)) or len(set(places)) < len(places):
             raise UserError(f"{path}: story {story_id} has {order} {', '.join(places)}; they must be distinct integers")
-        rows.sort(key=lambda row: int(row[order]))
-        photo_ids = tuple(str(row["photo_flickr_id"]) for row in rows)
-        sentences = tuple(" ".join(str(row["text"]).split()) for row in rows)
-        originals = tuple(str(row.get("original_text", "")) for row in rows)
-        stories.append(VistStory(story_id, str(rows[0]["album_id"]), photo_ids, sentences, originals))
+        rows.sort(key=lambda row: int(as_id(row[order])))
+        photo_ids = tuple(as_id(row["photo_flickr_id"]) for row in rows)
+        sentences = tuple(cleaned(str(row["text"])) for row in rows)
+        originals = tuple(cleaned(str(row.get("original_text", ""))) for row in rows)
+        stories.append(VistStory(story_id, as_id(rows[0]["album_id"]), photo_ids, sentences, originals))
     return stories
 
 
@@ -59,6 +63,6 @@ def read_captions(root: PathLike, split: str) -> dict[str, list[str]]:
     path = Path(root, "dii", f"{split}.description-in-isolation.json")
     captions: dict[str, list[str]] = {}
     for row in _annotations(path, "photo_flickr_id", "text") if path.exists() else ():
-        if text := " ".join(str(row["text"]).split()):
-            captions.setdefault(str(row["photo_flickr_id"]), []).append(text)
-    return captions
+        if text := cleaned(str(row["text"])):
+            captions.setdefault(as_id(row["photo_flickr_id"]), []).append(text)
+    return {photo: sorted(texts) for photo, texts in sorted(captions.items())}

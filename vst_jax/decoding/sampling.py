@@ -83,17 +83,9 @@ class Nucleus(Greedy):
 
 @dataclasses.dataclass(frozen=True)
 class Counted(Greedy):
-    """GLACNet's (Kim et al. 2018): the commonest of many draws; a word grows rarer each time the story uses it."""
+    """GLACNet's (Kim et al. 2018): the commonest of many draws. It goes with a `repeat_penalty` of 5."""
 
     draws: int = 100
-    penalty: float = 5.0
-
-    def advance(self, state: State, logits: Array, rules: Rules) -> State:
-        """Divides each content word's probability by 1 + `penalty` × its count."""
-        tokens = state.tokens[..., 1:]
-        story, lane, _ = jnp.indices(tokens.shape, sparse=True)
-        counts = jnp.zeros_like(logits).at[story, lane, tokens].add((tokens >= 0) & rules.vocabulary.content[tokens])
-        return super().advance(state, logits - jnp.log1p(self.penalty * counts), rules)
 
     def pick(self, logits: Array, keys: Array, position: Array) -> Array:
         def commonest(logits: Array, key: Array) -> Array:

@@ -5,10 +5,11 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
+from vst_jax.concepts.prose import cleaned
 from vst_jax.concepts.treebank import tokenise
 from vst_jax.data import vist
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike, as_path
+from vst_jax.files import PathLike, as_id, as_path, read_json_values
 
 Record = dict[str, Any]  # One line of our own layout.
 
@@ -56,7 +57,7 @@ def read(path: PathLike, split: str = "test") -> list[Told]:
             Told(s.album_id, " ".join(s.sentences), s.photo_ids, sentences=s.sentences)
             for s in vist.read_stories(path, split)
         ]
-    values = _json_values(path)
+    values = read_json_values(path)
     content = values[0] if len(values) == 1 else values
     if isinstance(content, dict) and "output_stories" in content:
         rows, keys = content["output_stories"], ("story_text_normalized", "photo_sequence")
@@ -68,29 +69,6 @@ def read(path: PathLike, split: str = "test") -> list[Told]:
     if not rows or not isinstance(rows, list):
         raise UserError(f"{path}: holds no stories")
     return [_told(f"{path}: story {number}", row, *keys) for number, row in enumerate(rows, 1)]
-
-
-def _json_values(path: PathLike) -> list[Any]:
-    """One value for a JSON file, and one a line for JSON Lines."""
-    try:
-        text = as_path(path).read_bytes().decode("utf-8-sig")
-        try:
-            return [json.loads(text)]
-        except json.JSONDecodeError as error:
-            if error.msg != "Extra data":
-                raise
-        return [_json_line(line, number) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from error
-    except ValueError as error:
-        raise UserError(f"{path}: not valid JSON or JSON Lines in UTF-8 ({error})") from error
-
-
-def _json_line(line: str, number: int) -> Any:
-    try:
-        return json.loads(line)
-    except json.JSONDecodeError as error:
-        raise ValueError(f"line {number}: {error.msg}") from error
 
 
 def _album_rows(path: PathLike, album: str, value: Any) -> list[Record]:
@@ -113,13 +91,17 @@ def _told(where: str, row: Any, text_key: str, photos_key: str) -> Told:
             return None
         if not isinstance(row[key], list):
             raise UserError(f"{where} has no list as its {key}")
-        return tuple(str(item) for entry in row[key] for item in (entry if isinstance(entry, list) else [entry]))
+        return tuple(
+            cleaned(as_id(item)) for entry in row[key] for item in (entry if isinstance(entry, list) else [entry])
+        )
 
     photos, concepts, candidates, sentences = map(strings, (photos_key, "concepts", "candidates", "sentences"))
+    if not isinstance(row.get("caption_photos", 0), int):
+        raise UserError(f"{where} has no whole number as its caption_photos")
     persona = str(row["persona"]) if row.get("persona") else None
     return Told(
-        str(row["album_id"]),
-        row.get(text_key),
+        as_id(row["album_id"]),
+        row.get(text_key) and cleaned(row[text_key]),
         photos,
         concepts,
         candidates,

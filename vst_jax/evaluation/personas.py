@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from vst_jax.arrays import Bool, Int
 from vst_jax.evaluation.metrics import Metric
 
-_REGULARISATION = 3.0
+_TRUST = 3.0  # The weight of an example against the penalty on the coefficients.
 
 
 def tfidf() -> TfidfVectorizer:
@@ -20,8 +20,9 @@ def tfidf() -> TfidfVectorizer:
 
 def fit_judge(texts: Sequence[str], personas: Int[np.ndarray, " texts"]) -> Any:
     """TF-IDF with logistic regression, naming one persona of all."""
-    return make_pipeline(tfidf(), LogisticRegression(C=_REGULARISATION, class_weight="balanced", max_iter=1000)).fit(
-        texts, personas
+    weights = _TRUST * len(personas) / (personas.max() + 1) / np.bincount(personas)[personas]
+    return make_pipeline(tfidf(), LogisticRegression(max_iter=1000)).fit(
+        texts, personas, logisticregression__sample_weight=weights
     )
 
 
@@ -32,7 +33,7 @@ def tfidf_verdicts(
     words = tfidf().fit(training)
     known, new = words.transform(training), words.transform(texts)
     models = (
-        LogisticRegression(C=_REGULARISATION, max_iter=1000).fit(known, own, weight)
+        LogisticRegression(max_iter=1000).fit(known, own, _TRUST * weight)
         for own, weight in zip(labels.T, weights.T, strict=True)
     )
     return np.stack([model.predict(new) for model in models], axis=1)

@@ -54,8 +54,10 @@ class Cache(struct.PyTreeNode):
         return cls([(empty, empty)] * shape.decoder_layers, jnp.zeros((rows // group, group, length * group), bool))
 
     def __getitem__(self, rows: Int[Array, " rows"]) -> "Cache":
-        """Each row goes on from the named one, which is in its group."""
-        return self.replace(visible=self.visible.reshape(len(rows), -1)[rows].reshape(self.visible.shape))
+        """Each row goes on from the named one, which is in its group. Further sets of as many rows follow suit."""
+        return self.replace(
+            visible=self.visible.reshape(-1, len(rows), self.visible.shape[-1])[:, rows].reshape(self.visible.shape)
+        )
 
 
 class Bart(nn.Module):

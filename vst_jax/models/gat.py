@@ -49,6 +49,8 @@ class GatLayer(nn.Module):
         target, source = jnp.einsum("bphns,ths->tbphn", messages, a)
         scores = nn.leaky_relu(target[..., None] + _beside(source, 3)[..., None, :], 0.2)
         weights = jax.nn.softmax(jnp.where(joined[:, :, None], scores, MASKED))
+        if not self.is_initializing():
+            self.sow("attention", "weights", weights)
         mixed = product("bphij,bphjs->bphis", weights, _beside(messages, 3), self.dtype)
         return nn.elu(mixed.swapaxes(2, 3).reshape(x.shape))
 

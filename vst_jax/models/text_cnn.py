@@ -12,6 +12,10 @@ from vst_jax.models.layers import Linear, dropout
 _WINDOWS = (3, 4, 5)
 
 
+def pooled(x: Float[Array, "batch length width"], mask: Bool[Array, "batch length"]) -> Float[Array, "batch width"]:
+    return (x * mask[..., None]).sum(axis=1) / mask.sum(axis=1, keepdims=True).clip(1)
+
+
 class TextCnn(nn.Module):
     config: ClassifierConfig
     classes: int
@@ -24,7 +28,7 @@ class TextCnn(nn.Module):
         config, real, features = self.config, mask[..., None], []
         if config.reads != "plain":
             # On few examples, most of what pretrained vectors give comes through their mean.
-            features.append((x * real).sum(axis=1) / real.sum(axis=1).clip(1))
+            features.append(pooled(x, mask))
             x = Linear(config.width, self.dtype, name="narrow")(dropout(self, x, config.dropout))
         x, length = jnp.pad(x * real, ((0, 0), (0, max(_WINDOWS) - 1), (0, 0))), x.shape[1]
         for size in _WINDOWS:
@@ -44,6 +48,7 @@ class Classifiers(nn.Module):
     count: int
     classes: int
     dtype: str
+    brackets: tuple[int, int]  # The pieces that BERT expects before and after a text.
 
     def setup(self) -> None:
         if self.config.reads == "plain":
@@ -56,12 +61,25 @@ class Classifiers(nn.Module):
     def embed(self, pieces: Array) -> Float[Array, "#count *batch width"]:
         return self.tokens[:, pieces] if self.config.reads == "plain" else self.bert.tokens[None, pieces]
 
-    def classify(
+    def read(
         self, x: Float[Array, "#count batch length width"], mask: Bool[Array, "batch length"]
-    ) -> Float[Array, "batch count classes"]:
-        if self.config.reads != "plain":
-            x = self.bert.encode(x[0], mask, self.config.layers if self.config.reads == "encoder" else 0)
-        return self.cnn(x, mask)
+    ) -> tuple[Array, Array]:
+        """What the CNNs are given, and its mask."""
+        if self.config.reads == "plain":
+            return x, mask
+        if self.config.reads == "embeddings":
+            return self.bert.encode(x[0], mask, 0), mask
+        (first, last), places = self.bert.tokens[jnp.array(self.brackets)], jnp.arange(mask.shape[1] + 2)
+        end, x = mask.sum(axis=1, keepdims=True) + 1, jnp.pad(x[0], ((0, 0), (1, 1), (0, 0))).at[:, 0].set(first)
+        return self.bert.encode(
+            jnp.where((places == end)[..., None], last, x), places <= end, self.config.layers
+        ), places <= end
+
+    def means(self, pieces: Array) -> Float[Array, "batch width"]:
+        return pooled(*self.read(self.embed(pieces), pieces >= 0))
+
+    def classify(self, x: Array, mask: Array) -> Float[Array, "batch count classes"]:
+        return self.cnn(*self.read(x, mask))
 
     def __call__(self, pieces: Array) -> Float[Array, "batch count classes"]:
         """For texts padded with -1."""

@@ -2,9 +2,10 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,29 @@ def locate(name: str) -> Path:
         ) from error
 
 
+def fingerprint(name: str) -> str:
+    """Of a corner of each matrix, so that it is quick, and the same for a copy that is sharded or named otherwise."""
+    corners = set()
+    for path in locate(name).glob("model*.safetensors"):
+        with _open(path) as file:
+            for tensor in map(file.get_slice, file.keys()):
+                if len(shape := tensor.get_shape()) > 1 and shape[0] > 1:
+                    corners.add(np.asarray(tensor[:1], np.float16).ravel()[:8].tobytes())
+    return hashlib.sha256(b"".join(sorted(corners))).hexdigest()[:16]
+
+
+def check(name: str, fingerprints: Mapping[str, str], role: str) -> None:
+    if role in fingerprints and fingerprint(name) != fingerprints[role]:
+        raise UserError(f"base model {name}: {locate(name)} holds other weights than this model was trained on")
+
+
+def _open(path: Path) -> Any:
+    try:
+        return safe_open(path, "np")
+    except SafetensorError as error:
+        raise UserError(f"{path}: not a whole safetensors file ({error})") from error
+
+
 @dataclasses.dataclass(frozen=True)
 class Source:
     """Where one parameter lies in a checkpoint: tensors to join along their first axis, then lay out as ours."""
@@ -74,10 +98,7 @@ def load(folder: Path, template: Tree, layout: Layout) -> Tree:
     with contextlib.ExitStack() as stack:
         stored: dict[str, tuple[Any, str]] = {}
         for path in sorted(folder.glob("model*.safetensors")):
-            try:
-                file = stack.enter_context(safe_open(path, "np"))
-            except SafetensorError as error:
-                raise UserError(f"{path}: not a whole safetensors file ({error})") from error
+            file = stack.enter_context(_open(path))
             stored |= {layout.name(name): (file, name) for name in file.keys()}  # noqa: SIM118
         if not stored:
             raise UserError(f"{folder}: holds no model.safetensors")

@@ -30,6 +30,27 @@ def _checkpointer() -> ocp.Checkpointer:
     return ocp.Checkpointer(handler, multiprocessing_options=alone)
 
 
+def _numbered(folder: Path) -> dict[int, Path]:
+    return {int(path.name): path for path in (folder.iterdir() if folder.exists() else ()) if path.name.isdecimal()}
+
+
+def whole_ones(folder: Path) -> dict[int, Path]:
+    """A stage's checkpoints, by their steps."""
+    return {step: path for step, path in _numbered(folder).items() if (path / _MARKER).exists()}
+
+
+def read(path: Path, like: Tree = None) -> Tree:
+    with tempfile.TemporaryDirectory() as copy, contextlib.closing(_checkpointer()) as checkpointer:
+        if buckets.holds(path):
+            buckets.download(path, Path(copy))
+        try:
+            return checkpointer.restore(
+                copy if buckets.holds(path) else path.resolve(), args=ocp.args.StandardRestore(like)
+            )
+        except Exception as error:  # Orbax and TensorStore raise many kinds.
+            raise UserError(f"{path}: cannot be read ({_cause(error)}); delete it to go on without it") from error
+
+
 class Checkpoints:
     """Every host calls each method."""
 
@@ -37,28 +58,12 @@ class Checkpoints:
         self._folder, self._writer, self._check_held = folder, writer, check_held
         self._saving: Future[None] | None = None
 
-    def _steps(self) -> dict[int, Path]:
-        folders = self._folder.iterdir() if self._folder.exists() else ()
-        return {int(path.name): path for path in folders if path.name.isdecimal()}
-
     def latest(self) -> int:
         """The step of the last whole checkpoint, or 0."""
-        return hosts.from_leader(
-            lambda: max((step for step, path in self._steps().items() if (path / _MARKER).exists()), default=0)
-        )
+        return hosts.from_leader(lambda: max(whole_ones(self._folder), default=0))
 
     def restore(self, step: int, like: Tree) -> Tree:
-        return hosts.broadcast(hosts.on_leader(lambda: self._read(self._folder / str(step), like)) or like)
-
-    def _read(self, path: Path, like: Tree) -> Tree:
-        with tempfile.TemporaryDirectory() as copy, contextlib.closing(_checkpointer()) as checkpointer:
-            if buckets.holds(path):
-                buckets.download(path, Path(copy))
-            try:
-                folder = copy if buckets.holds(path) else path.resolve()
-                return checkpointer.restore(folder, args=ocp.args.StandardRestore(like))
-            except Exception as error:  # Orbax and TensorStore raise many kinds.
-                raise UserError(f"{path}: cannot be read ({_cause(error)}); delete it to go on without it") from error
+        return hosts.broadcast(hosts.on_leader(lambda: read(self._folder / str(step), like)) or like)
 
     def save(self, step: int, state: Tree, keep: Collection[int]) -> None:
         """Starts to write `state`, in host memory. Once it is whole, all others go but those in `keep`."""
@@ -81,7 +86,7 @@ class Checkpoints:
                 checkpointer.save(draft, args=ocp.args.StandardSave(state))
         except Exception as error:
             raise UserError(f"{path}: cannot be written ({_cause(error)}); earlier checkpoints are whole") from error
-        for old in (path for number, path in self._steps().items() if number not in keep):
+        for old in (path for number, path in _numbered(self._folder).items() if number not in keep):
             if buckets.holds(old):
                 buckets.remove(old, _MARKER)
             else:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 from collections.abc import Callable, Iterator, Sequence
 
 import grain
@@ -31,7 +32,11 @@ class Feed:
         if not (names := self._component.lengths(batches.collate([self.examples[0]]))):
             return {}
         parts = list(map(self._component.lengths, batches.in_order(self.examples, _SCAN)))
-        return {name: np.concatenate([part[name] for part in parts]) for name in names}
+        lengths = {name: np.concatenate([part[name] for part in parts]) for name in names}
+        for name, limit in self._component.limits.items():
+            if cut := (lengths[name] > limit).sum():
+                logging.getLogger(__name__).warning("%d of %d examples are cut at %d tokens.", cut, len(self), limit)
+        return lengths
 
     @property
     def _costs(self) -> np.ndarray:

@@ -41,7 +41,7 @@ class Run:
     ) -> Tree:
         """Runs each of the component's stages, from `params` or from new ones."""
         params, feeds = (
-            first_params(component, training) if params is None else params,
+            component.warmed(first_params(component, training), training) if params is None else params,
             (Feed(component, training), Feed(component, validation)),
         )
         for stage in component.stages():
@@ -92,6 +92,7 @@ class StageTrainer:
         state, best = devices.place_state(saved["state"]), saved["best"]
         fixed = {"frozen": frozen, "constants": self._component.constants, "seed": np.array(self._seed, np.uint32)}
         fixed = devices.share(fixed)
+        kept = range(0, steps, recipe.keep_every or steps)
         with (
             open_journal(run.workdir.path, name, done) as journal,
             self._training.training(devices, schedule.batch_size, self._seed, done, steps) as stream,
@@ -105,7 +106,7 @@ class StageTrainer:
                 jax.block_until_ready(recent[-_QUEUED - 1 : -_QUEUED])
                 stops = run.told_to_stop()
                 validates = bool(self._validation) and (step % self._validate_every == 0 or step == steps)
-                saves = stops or step % recipe.checkpoint_every == 0 or step == steps
+                saves = stops or step % recipe.checkpoint_every == 0 or step == steps or step in kept
                 if not (validates or saves or step % recipe.log_every == 0):
                     continue
 
@@ -124,7 +125,7 @@ class StageTrainer:
                 if saves:
                     saved = {"state": parallel.fetch(state), "best": best}
                     journal.flush()
-                    checkpoints.save(step, saved, keep=[int(best["step"])])
+                    checkpoints.save(step, saved, keep=[int(best["step"]), *kept])
                 if stops:
                     break
                 recent, since = [], time.monotonic()

@@ -5,20 +5,25 @@ import dataclasses
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 
 from vst_jax import hosts, parallel
-from vst_jax.component import Component, Stage
-from vst_jax.config import Recipe, anchored, differences, from_dict
+from vst_jax.component import Stage
+from vst_jax.concepts.personas import Personas
+from vst_jax.config import Recipe, anchored, differences, feature_differences, from_dict
+from vst_jax.data.batches import Example
 from vst_jax.data.dataset import Prepared
 from vst_jax.errors import UserError
 from vst_jax.files import PathLike, as_path
 from vst_jax.model_folder import ModelFolder, Part
+from vst_jax.models import weights
 from vst_jax.parallel import Devices, Tree
 from vst_jax.pipeline import component_classes
-from vst_jax.training import personas, smoke
+from vst_jax.training import lessons, personas, smoke
+from vst_jax.training.lessons import Lessons
 from vst_jax.training.loop import Run, first_params
 from vst_jax.training.workdir import open_workdir
 
@@ -40,16 +45,27 @@ def train(recipe: Recipe, data: PathLike | None, workdir: PathLike, profile: boo
         prepared = hosts.together(lambda: Prepared.open(data))
         _check_agreement(recipe, prepared, data)
         parts = {"lexicon": prepared.lexicon.to_part()}
-        albums, pending = hosts.together(lambda: _components(recipe, prepared, run.devices, parts))
+        albums, pending, chats = hosts.together(lambda: _components(recipe, prepared, run.devices, parts))
         # Claimed only now, so that a mistake in the recipe does not tie the workdir to it.
         hosts.on_leader(lambda: folder.claim(recipe, prepared.fingerprint))
 
         if recipe.classifier.personas != "none" and "classifier" not in parts:
             parts |= personas.learn(recipe, prepared, run.fit)
-        stories = prepared.split("train"), prepared.split("val") if prepared.has("val") else []
-        for name, (component, params) in pending.items():
-            parts[name] = Part(run.fit(component, *stories, params), component.words)
-        hosts.on_leader(lambda: ModelFolder(recipe, sorted(albums), prepared.takes_photos, parts).save(folder.model))
+        training, validation = prepared.split("train"), prepared.split("val") if prepared.has("val") else []
+        (selector, params), (writer, first) = pending["selector"], pending["writer"]
+        parts["selector"] = Part(params := run.fit(selector, training, validation, params), selector.words)
+        if recipe.writer.planned or recipe.writer.voices:
+            plans = [
+                lessons.planned_concepts(selector, params, own) if recipe.writer.planned else None
+                for own in (training, validation)
+            ]
+            training = Lessons(training, plans[0], chats, recipe.writer.story_repeats if chats else 1)
+            validation = Lessons(validation, plans[1])
+        parts["writer"] = Part(run.fit(writer, training, validation, first), writer.words)
+        bases = prepared.fingerprints | _writer_base(recipe)
+        hosts.on_leader(
+            lambda: ModelFolder(recipe, sorted(albums), prepared.takes_photos, parts, bases).save(folder.model)
+        )
         return folder.model
 
 
@@ -75,9 +91,17 @@ def _check_agreement(recipe: Recipe, prepared: Prepared, data: PathLike) -> None
 
 def _components(
     recipe: Recipe, prepared: Prepared, devices: Devices, parts: dict[str, Part]
-) -> tuple[set[str], dict[str, tuple[Component, Tree]]]:
-    """The albums that the model will have seen, and its selector and writer with their first parameters."""
-    albums, pending = set(prepared.trained_albums), {}
+) -> tuple[set[str], dict[str, tuple[Any, Tree]], list[Example]]:
+    """The albums that the model will have seen, its components with their first parameters, and lessons in voices."""
+    albums, pending, chats = set(prepared.trained_albums), {}, []
+    if recipe.writer.voices:
+        earlier = recipe.writer.start_from and _earlier(recipe.writer.start_from, prepared)[1]
+        if earlier and not earlier.recipe.writer.voices:
+            raise UserError(f"start_from {recipe.writer.start_from}: has no voices; give --config.writer.voices=false")
+        parts["personas"] = earlier.parts["personas"] if earlier else lessons.voices(prepared.traits).to_part()
+        if prepared.has("train", "utterances"):
+            voices = Personas.from_part(parts["personas"])
+            chats = lessons.chats(recipe, prepared.lexicon, voices, prepared.split("train", "utterances"))
     if recipe.classifier.personas != "none":
         personas.check(recipe, prepared)
         _check_batch(Stage("classifier", recipe.classifier.schedule), devices)
@@ -91,12 +115,22 @@ def _components(
         component = kind(recipe, prepared.lexicon, recipe.dtype, others=parts)
         for stage in component.stages():
             _check_batch(stage, devices)
-        component.words = start.words if start else component.learn_words(prepared.split("train"))
+        examples = Lessons(prepared.split("train"), None, chats)
+        component.words = component.adopt_words(start.words, examples) if start else component.learn_words(examples)
         params = first_params(component, prepared.split("train")) if component.stages() else {}
         if start and jax.tree.map(np.shape, start.arrays) != jax.tree.map(np.shape, params):
             raise UserError(f"start_from {start_from}: its parameters do not have the shapes that this recipe gives")
         pending[name] = component, start.arrays if start else params
-    return albums, pending
+    return albums, pending, chats
+
+
+def _writer_base(recipe: Recipe) -> dict[str, str]:
+    """A fully tuned BART holds its own weights."""
+    return (
+        {"writer": weights.fingerprint(recipe.writer.base)}
+        if recipe.writer.kind == "bart" and recipe.writer.lora_rank
+        else {}
+    )
 
 
 def _check_batch(stage: Stage, devices: Devices) -> None:
@@ -114,6 +148,6 @@ def _earlier(given: str, prepared: Prepared) -> tuple[Part, ModelFolder]:
     model = ModelFolder.load(path.parent)
     if path.stem not in model.parts:
         raise UserError(f"start_from {path}: must be a part of a model folder, such as its writer.safetensors")
-    if changed := differences(model.recipe.data, prepared.config, "config.data"):
+    if changed := feature_differences(model.recipe.data, prepared.config):
         raise UserError(f"start_from {path}: was trained on data of another recipe ({changed})")
     return model.parts[path.stem], model

@@ -18,6 +18,12 @@ from vst_jax.training.journal import METRICS
 FORMAT_VERSION = 1
 
 
+def read_run(workdir: Path) -> tuple[Recipe, str]:
+    """The recipe that it began with, and the fingerprint of its data."""
+    run = read_manifest(workdir / "run.json", FORMAT_VERSION, "a workdir", "recipe", "data")
+    return from_dict(Recipe, run["recipe"]), run["data"]
+
+
 @dataclasses.dataclass(frozen=True)
 class Workdir:
     path: Path
@@ -40,10 +46,14 @@ class Workdir:
                     raise UserError(f"{path}: is not from a run, and training would replace it; choose another workdir")
             settings = dataclasses.asdict(recipe)
             write_json(manifest, {"format_version": FORMAT_VERSION, "recipe": settings, "data": fingerprint})
-        run = read_manifest(manifest, FORMAT_VERSION, "a workdir")
-        if changed := differences(from_dict(Recipe, run["recipe"]), recipe):
+        began, data = read_run(self.path)
+        # A writer that learns from the selector's plans depends on how they are made.
+        plans = recipe.writer.planned and differences(
+            began.selector.cliques, recipe.selector.cliques, "config.selector.cliques"
+        )
+        if changed := differences(began, recipe) or plans:
             raise UserError(f"{self.path}: holds a run of another recipe ({changed}); choose another workdir")
-        if run["data"] != fingerprint:
+        if data != fingerprint:
             raise UserError(f"{self.path}: holds a run on other data; choose another workdir")
 
 

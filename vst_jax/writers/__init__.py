@@ -12,17 +12,27 @@ from vst_jax import parallel
 from vst_jax.arrays import Int
 from vst_jax.component import Component, Randoms
 from vst_jax.concepts import prose
-from vst_jax.config import WINDOW, DecodingConfig
+from vst_jax.config import DecodingConfig
 from vst_jax.decoding.beam import Beam
 from vst_jax.decoding.loop import Search
 from vst_jax.decoding.rules import Vocabulary
 from vst_jax.decoding.sampling import Counted, Greedy, Nucleus
+from vst_jax.errors import UserError
 from vst_jax.parallel import Batch, Tree
-from vst_jax.writers._noise import ConceptNoise
+from vst_jax.writers._noise import ConceptNoise, shortened
 
 Concepts = list[list[str]]  # For each photo of a story.
 MIN_WORDS = 3  # Of a passage.
-_BATCH_SIZES = (1, 8, 32), (1, 32, 256)
+# Stories a batch, and the most rows that their samples may make, on a CPU and on an accelerator.
+_BATCH_SIZES = ((1, 1), (8, 48), (32, 192)), ((1, 1), (32, 512), (256, 3072))
+_GOLD_KEPT = (
+    0.3  # Share of the gold concepts that are added to a predicted plan, so that the writer keeps faith in plans.
+)
+
+
+def _lanes(config: DecodingConfig, samples: int) -> int:
+    """With candidates to choose among, there are at least twice as many as samples."""
+    return config.candidates * -(-2 * samples // config.candidates) if config.candidates > 1 else samples
 
 
 def _search(config: DecodingConfig, samples: int) -> Search:
@@ -30,7 +40,11 @@ def _search(config: DecodingConfig, samples: int) -> Search:
         return Beam(max(config.beams, samples), config.length_penalty)
     if config.method == "counted":
         return Counted(samples)
-    return Nucleus(samples, config.temperature, config.top_p) if config.method == "nucleus" else Greedy(samples)
+    return (
+        Nucleus(_lanes(config, samples), config.temperature, config.top_p)
+        if config.method == "nucleus"
+        else Greedy(samples)
+    )
 
 
 class Writer(Component):
@@ -72,36 +86,50 @@ class Writer(Component):
         return self.decoding_weights(params)
 
     def gold_concepts(self, batch: Batch, randoms: Randoms | None = None) -> list[Concepts]:
-        """With `randoms`, noisy ones: a writer learns from those, since a selector's will be partly wrong."""
+        """With `randoms`, what a writer learns from: noisy ones or the selector's, as a real plan is partly wrong."""
         stories = []
         for story, mask in enumerate(batch["photo_mask"]):
             ids = np.where(batch["gold"][story], batch["candidates"][story], -1)[mask]
-            rows = [row[row >= 0] for row in ids] if randoms is None else self._noise(ids, randoms[story])
+            planned = batch["planned"][story][mask] if "planned" in batch else ids[:, :0]
+            if randoms is None:
+                rows = [max(own[own >= 0], other[other >= 0], key=len) for own, other in zip(ids, planned, strict=True)]
+            elif (planned >= 0).any() and randoms[story].random() < self.recipe.writer.planned:
+                kept = np.where(randoms[story].random(ids.shape) < _GOLD_KEPT, ids, -1)
+                rows = [[*dict.fromkeys([*own[own >= 0], *other])] for own, other in zip(kept, planned, strict=True)]
+            else:
+                rows = self._noise(ids, randoms[story])
             stories.append(list(map(self.lexicon.spell, rows)))
         return stories
 
     def inputs(self, batch: Batch, randoms: Randoms, progress: float | None) -> Batch:
-        if progress is not None:
-            cut, share = np.array([random.random(2) for random in randoms]).T
-            kept = np.where(cut < self.recipe.writer.shorten, 1 + (share * (WINDOW - 1)).astype(int), WINDOW)
-            batch = batch | {"photo_mask": batch["photo_mask"] & (np.arange(WINDOW) < kept[:, None])}
+        if progress is not None and self.recipe.writer.shorten:
+            batch = shortened(batch, randoms, self.recipe.writer.shorten)
         return self.source(batch, self.gold_concepts(batch, randoms)) | self.target(batch)
+
+    def wishes(self, batch: Batch, concepts: list[Concepts]) -> Batch:
+        """What decoding takes beside the source. Only some writers can be steered."""
+        if any(any(words) for name in ("included", "excluded") for words in batch.get(name, ())):
+            raise UserError("include and exclude need a model whose writer is BART")
+        return {}
 
     def samples(self, params: Tree, batch: Batch) -> list[str]:
         weights, seeds = self.devices.share(self.decoding_weights(params)), range(len(batch["tags"]))
-        return [" ".join(told) for (told,) in self.write(weights, batch, self.gold_concepts(batch), seeds, 1, True)]
+        return [" ".join(told[0]) for told in self.write(weights, batch, self.gold_concepts(batch), seeds, 1, True)]
 
     def write(
         self, weights: Tree, batch: Batch, concepts: list[Concepts], seeds: Sequence[int], samples: int, readable: bool
     ) -> list[list[list[str]]]:
-        """For each story, `samples` lists of passages. Only a `readable` story is sure to have no placeholder."""
+        """For each story, at least `samples` lists of passages. Only `readable` ones never have a placeholder."""
         config = self.recipe.decoding
         compiled, search = self.compiled(config.placeholders and not readable, samples), _search(config, samples)
-        rows = self.source(batch, concepts), np.array(seeds, np.uint32)
-        sizes = sorted({max(1, size // search.lanes) for size in parallel.sizes(*_BATCH_SIZES)})
+        rows = self.source(batch, concepts) | self.wishes(batch, concepts), np.array(seeds, np.uint32)
+        sizes = sorted({max(1, min(size, most // search.lanes)) for size, most in parallel.sizes(*_BATCH_SIZES)})
         tokens = self.devices.map_rows(compiled, weights, rows, sizes)
         return [
-            [[prose.finish(text) for text in self.passages(lane)[: len(plan)]] for lane in lanes[:samples]]
+            [
+                [prose.finish(text) for text in self.passages(lane)[: len(plan)]]
+                for lane in lanes[: _lanes(config, samples) if config.method == "nucleus" else samples]
+            ]
             for lanes, plan in zip(tokens, concepts, strict=True)
         ]
 

@@ -1,11 +1,15 @@
-"""The paper's noise on a writer's concepts: some are masked, and some replaced by similar words."""
+"""Noise on what a writer learns from: the paper's masked and replaced concepts, and stories cut to fewer photos."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from vst_jax.arrays import Int
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.concepts.tagger import best_of
-from vst_jax.config import WriterConfig
+from vst_jax.config import WINDOW, WriterConfig
+from vst_jax.data.batches import ALONE, CHAT
+from vst_jax.parallel import Batch
 
 _SIMILAR = 10  # The nearest words, by their embeddings, that can replace a word.
 _CHUNK = 512
@@ -29,3 +33,20 @@ class ConceptNoise:
             if chance[index] >= self._config.concept_mask:
                 rows[photos[index]].append(ids[index])
         return rows
+
+
+def shortened(batch: Batch, randoms: Sequence[np.random.Generator], share: float) -> Batch:
+    """Some stories keep only some photos, in order and in their roles, as a short album or a window has them."""
+    order, mask = np.tile(np.arange(WINDOW), (len(randoms), 1)), batch["photo_mask"].copy()
+    for story, random in enumerate(randoms):
+        if random.random() < share and mask[story].all():
+            kept = np.isin(order[story], random.permutation(WINDOW)[: random.integers(1, WINDOW)])
+            order[story], mask[story] = np.argsort(~kept, kind="stable"), np.sort(kept)[::-1]
+    arrays = ("features", "roles", "tags", "candidates", "gold", "planned")
+    moved = {name: batch[name][np.arange(len(order))[:, None], order] for name in arrays if name in batch}
+    moved["roles"] = np.where((mask.sum(axis=1, keepdims=True) == 1) & (moved["roles"] != CHAT), ALONE, moved["roles"])
+    texts = {
+        name: [[row[place] for place in places] if row else row for row, places in zip(batch[name], order, strict=True)]
+        for name in ("passages", "sentences")
+    }
+    return batch | moved | texts | {"photo_mask": mask}

@@ -85,6 +85,10 @@ class GlocalWriter(WordWriter):
     def lengths(self, batch: Batch) -> dict[str, Sequence[int]]:
         return {"target_length": [sum(map(len, story)) for story in self.token_rows(batch)]}
 
+    @property
+    def limits(self) -> dict[str, int]:
+        return {"target_length": self._story_length(_LENGTHS[-1])}
+
     def source(self, batch: Batch, concepts: list[Concepts]) -> Batch:
         if "persona" not in batch:
             batch = batch | {"persona": assigned(batch["story_id"], self.recipe.classifier.count)}
@@ -146,7 +150,14 @@ class GlocalWriter(WordWriter):
             return logits[:, 0], states
 
         photos, reserve = jnp.sum(source["photo_mask"], axis=1), config.max_tokens // 2
-        rules = Rules(vocabulary, photos, MIN_WORDS, reserve, self.recipe.decoding.no_repeat_ngram)
+        rules = Rules(
+            vocabulary,
+            photos,
+            MIN_WORDS,
+            reserve,
+            self.recipe.decoding.no_repeat_ngram,
+            self.recipe.decoding.repeat_penalty,
+        )
         return decode(
             step, jnp.zeros((len(gates), LAYERS, 2, config.width)), END, WINDOW * config.max_tokens, rules, search, keys
         )

@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from vst_jax.component import Losses, Randoms, Stage, token_losses
-from vst_jax.concepts import prose, treebank
+from vst_jax.concepts import prose, sensitive, treebank
 from vst_jax.config import WINDOW
 from vst_jax.data.batches import Example
 from vst_jax.decoding.loop import Search, decode
@@ -56,7 +56,9 @@ class WordWriter(Writer):
         return treebank.detokenise(self.words[token] for token in tokens if token > END)
 
     def vocabulary(self, placeholders: bool) -> Vocabulary:
-        banned = np.array([not placeholders and word in prose.PLACEHOLDERS for word in self.words])
+        banned = np.array(
+            [not placeholders and (word in prose.PLACEHOLDERS or word in sensitive.WORDS) for word in self.words]
+        )
         banned[_UNKNOWN] = True
         starts_word = np.array([word[0].isalnum() or word in prose.PLACEHOLDERS for word in self.words])
         content = starts_word & ~np.isin(self.words, list(prose.FUNCTION_WORDS))
@@ -74,9 +76,13 @@ class RnnStoryWriter(WordWriter):
         words = [1 + max(len(text.split()) for text in story) for story in batch["sentences"]]
         return {"target_length": words, "concept_count": batch["gold"].sum(axis=-1).max(axis=-1)}
 
+    @property
+    def limits(self) -> dict[str, int]:
+        return {"target_length": self.recipe.writer.max_tokens}
+
     def concept_ids(self, batch: Batch, concepts: list[Concepts]) -> np.ndarray:
         photos = [words for plan in concepts for words in plan + [[]] * (WINDOW - len(plan))]
-        rows = [[self.lexicon.ids[word] for word in words] for words in photos]
+        rows = [[self.lexicon.ids.get(word, -1) for word in words] for words in photos]
         count = bucket(batch.get("concept_count", max(map(len, rows))), _CONCEPT_COUNTS)
         return padded(rows, count).reshape(len(concepts), WINDOW, -1)
 
@@ -112,7 +118,7 @@ class RnnStoryWriter(WordWriter):
 
         keys = jax.vmap(lambda key: jax.random.split(key, WINDOW))(keys).ravel()
         ngram = self.recipe.decoding.no_repeat_ngram
-        rules = Rules(vocabulary, jnp.ones(len(keys), int), MIN_WORDS, no_repeat_ngram=ngram)
+        rules = Rules(vocabulary, jnp.ones(len(keys), int), MIN_WORDS, 1, ngram, self.recipe.decoding.repeat_penalty)
         tokens = decode(step, state, END, self.recipe.writer.max_tokens, rules, search, keys)
         return tokens.reshape(-1, WINDOW, *tokens.shape[1:]).swapaxes(1, 2)
 

@@ -1,0 +1,33 @@
+"""A generated Image-Chat in which each persona has a word of its own, and a tiny BERT for it."""
+
+import numpy as np
+from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
+
+from vst_jax.concepts.personas import PRESETS
+from vst_jax.data import image_chat
+from vst_jax.files import write_json
+from vst_jax.models import pretrained
+from vst_jax.training import smoke
+
+WORDS = dict(zip(PRESETS, ["boat", "horse", "tower", "kite", "goat"], strict=True))
+MUTE = ["calm", "dull", "odd"]  # Traits with no word of their own.
+
+
+def write_chat(root):
+    random, texts = np.random.default_rng(0), []
+    traits = [(trait, WORDS[name]) for name, own in PRESETS.items() for trait in own[:2]] + [(x, "day") for x in MUTE]
+    for name, count in zip(image_chat.FILES.values(), (600, 120, 120), strict=True):
+        rows = []
+        for number in range(count):
+            (trait, word), filler = traits[number % len(traits)], random.choice(["we saw the", "i liked the", "by the"])
+            rows.append(
+                {"image_hash": f"{name}{number}", "dialog": [[f"{trait.title()} (A, Gloss)", f"{filler} {word}."]]}
+            )
+            texts.append(f"{filler} {word}.")
+        write_json(root / name, rows)
+    tokenizer = Tokenizer(models.WordLevel(unk_token="[UNK]"))
+    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Lowercase(), pre_tokenizers.BertPreTokenizer()
+    tokenizer.train_from_iterator(texts, trainers.WordLevelTrainer(special_tokens=["[UNK]", "[CLS]"]))
+    tokenizer.post_processor = processors.TemplateProcessing("[CLS] $A", special_tokens=[("[CLS]", 1)])
+    sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 16}
+    smoke.write_base(root / "bert", {"model_type": "bert", "vocab_size": 32} | sizes, tokenizer, pretrained.bert)

@@ -1,0 +1,128 @@
+"""Caches, base models, interruptions, threads and outputs."""
+
+import json
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from tests.processes import Processes, contents
+from vst_jax import Storyteller, UserError, report
+from vst_jax.cli.main import run
+from vst_jax.data.dataset import Prepared
+from vst_jax.files import cache_dir, read_json, write_json
+from vst_jax.models import weights
+from vst_jax.training.feed import Feed
+from vst_jax.writers.bart import BartStoryWriter
+from vst_jax.writers.rnn import RnnStoryWriter
+
+
+def test_other_base_weights_are_refused_and_a_resharded_copy_is_not(model, data, tmp_path):
+    base, copy = (
+        shutil.copytree(data / "generated/siglip", tmp_path / "siglip"),
+        shutil.copytree(model, tmp_path / "model"),
+    )
+    (copy / "model.json").write_text(
+        (copy / "model.json").read_text().replace(str(data / "generated/siglip"), str(base))
+    )
+    tensors = list(safetensors.numpy.load_file(base / "model.safetensors").items())
+    (base / "model.safetensors").unlink()
+    for shard in (0, 1):
+        safetensors.numpy.save_file(dict(tensors[shard::2]), base / f"model-{shard}.safetensors")
+    Storyteller.load(copy)
+    safetensors.numpy.save_file({name: x * 1.01 for name, x in tensors[1::2]}, base / "model-1.safetensors")
+    with pytest.raises(UserError, match="holds other weights than this model was trained on"):
+        Storyteller.load(copy)
+
+
+def test_a_base_model_that_is_not_there_says_what_to_fetch():
+    with pytest.raises(UserError, match=r"run `hf download nobody/nothing`.*VST_JAX_MODELS"):
+        weights.locate("nobody/nothing")
+
+
+def test_a_manifest_that_lacks_a_key_is_named(model, tmp_path):
+    copy = shutil.copytree(model, tmp_path / "model")
+    write_json(
+        copy / "model.json", {key: value for key, value in read_json(copy / "model.json").items() if key != "recipe"}
+    )
+    with pytest.raises(UserError, match=r"model\.json: has no recipe"):
+        Storyteller.load(copy)
+
+
+def test_a_cache_that_cannot_be_written_costs_only_time(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("VST_JAX_CACHE", str(tmp_path / "file/cache"))
+    (cache_dir() / "entry").write_text("kept for this run")
+    assert (cache_dir() / "entry").exists()
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.delitem(sys.modules, "vst_jax.report.exports", raising=False)
+    monkeypatch.setitem(sys.modules, "pandas", None)
+    with pytest.raises(UserError, match=r"needs pandas; .*\[notebooks\]"):
+        _ = report.labelled
+
+
+def test_ctrl_c_leaves_the_earlier_page_and_no_draft(model, album, tmp_path, monkeypatch, capsys):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    (tmp_path / "a.html").write_text("<!doctype html>earlier")
+    monkeypatch.setattr(Storyteller, "tell_samples", interrupt)
+    assert run(["tell", str(album[0]), f"--model={model}", f"--html={tmp_path}/a.html"]) == 130
+    assert (contents(tmp_path), capsys.readouterr().err) == (
+        {"a.html": b"<!doctype html>earlier"},
+        "vst: interrupted\n",
+    )
+
+
+def test_a_page_never_replaces_an_input_and_a_bad_place_is_found_first(album, tmp_path, capsys):
+    photo = shutil.copy(album[0], tmp_path / "a.png")
+    for target, status, message in ((photo, 2, "is not an HTML page"), (photo / "a.html", 1, "a.png")):
+        assert run(["tell", str(photo), "--model=nowhere", f"--html={target}"]) == status
+        assert message in capsys.readouterr().err
+    assert photo.read_bytes() == album[0].read_bytes()
+
+
+def test_a_name_may_begin_with_a_dash(model, album, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(album[0], "-first photo.png")
+    assert run(["tell", "-first photo.png", f"--model={model}", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["photos"] == ["./-first photo.png"]
+
+
+def test_two_threads_share_a_storyteller(model, album):
+    teller, albums = Storyteller.load(model, temperature=2.0), [album[start:] for start in range(4)] * 2
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(teller.tell, albums)) == list(map(teller.tell, albums))
+
+
+def test_two_processes_share_the_caches(data, prepared, tmp_path):
+    bases = [f"--config.data.{role}={data}/generated/siglip" for role in ("backbone", "siglip")]
+    command = ["prepare", "--config=smoke", "--config.generated_corpus=false", *bases, f"--vist={data}/generated/vist"]
+    for running in [
+        Processes([*command, f"--data={tmp_path / name}"], VST_JAX_CACHE=str(tmp_path / "cache")) for name in "ab"
+    ]:
+        running.succeed()
+    for name in "ab":
+        np.testing.assert_allclose(
+            Prepared.open(tmp_path / name).split("val")[3]["features"], prepared.split("val")[3]["features"], atol=1e-4
+        )
+
+
+def test_a_very_long_sentence_is_cut_with_a_count_and_markup_stays_text(recipe, prepared, caplog):
+    long = "<s> </s> <mask> " + "boat " * 5000
+    stories = [
+        prepared.split("train")[0] | {"passages": [long] * 5, "sentences": [long] * 5},
+        prepared.split("train")[1],
+    ]
+    for kind in (BartStoryWriter, RnnStoryWriter):
+        writer = kind(recipe, prepared.lexicon, "float32")
+        writer.words = writer.learn_words(stories) if kind is RnnStoryWriter else []
+        target = Feed(writer, stories).inputs(np.arange(2), (), None)["target"]
+        assert target.shape[-1] == writer.limits["target_length"]
+        assert kind is RnnStoryWriter or target[0].min() > 2  # No special token.
+    assert caplog.text.count("1 of 2 examples are cut") == 2

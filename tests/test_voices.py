@@ -1,0 +1,154 @@
+"""What the bundled model adds to the papers, on the generated corpus: voices, ranking, steering and fine-tuning."""
+
+import json
+
+import numpy as np
+import pytest
+
+from tests.chat import WORDS
+from tests.test_storyteller import THINGS, photos_of
+from vst_jax import Storyteller, UserError, recipes
+from vst_jax.cli.main import run
+from vst_jax.concepts import sensitive
+from vst_jax.concepts.ranking import Ranker, freshest
+from vst_jax.concepts.words import concepts_in
+from vst_jax.config import RankingConfig, Schedule
+from vst_jax.data import batches, own_stories
+from vst_jax.data.corpus import Sources
+from vst_jax.data.prepare import prepare
+from vst_jax.training import smoke
+from vst_jax.training.train import train
+from vst_jax.writers._noise import shortened
+
+
+@pytest.fixture(scope="module")
+def voiced(data, chat, model, tmp_path_factory):
+    root, recipe = tmp_path_factory.mktemp("voiced"), smoke.prepare(recipes.load("smoke"), data)
+    recipe.generated_corpus, recipe.sample_stories, recipe.data.image_chat = False, 0, True
+    recipe.selector.start_from, recipe.selector.schedule.epochs = str(model / "selector.safetensors"), 0.0
+    writer = recipe.writer
+    writer.voices, writer.planned, writer.preset_lessons, writer.projection_schedule.epochs = True, 0.5, 40, 0.0
+    writer.schedule, recipe.decoding.candidates, recipe.decoding.plan_boost = (
+        Schedule(6.0, 16, 4e-3, validate_every=6.0),
+        4,
+        0.5,
+    )
+    prepare(recipe.data, Sources(data / "generated/vist", image_chat=chat), root)
+    return train(recipe, root, root)
+
+
+@pytest.fixture(scope="module")
+def teller(voiced):
+    return Storyteller.load(voiced)
+
+
+def test_a_voice_brings_its_words_by_its_strength_and_none_at_zero(teller):
+    photos = photos_of(["wave", "shell", "crab", "towel", "wave"])
+    assert teller.personas[:7] == [*WORDS, "arrogant", "bland"]
+    plain = teller.tell(photos)
+    assert (plain.persona, "shell" in plain.sentences[1], "tower" in plain.text) == (None, True, False)
+    assert teller.tell(photos, "lively", strength=0).text == plain.text
+    for name in ("lively", "Energetic (Full of Life)"):
+        assert "tower" in teller.tell(photos, name, strength=3).text
+
+
+def test_words_can_be_put_in_and_kept_out(teller, voiced, album, capsys):
+    story = teller.tell(photos_of(THINGS), include="museum@4, kite", exclude=["Barns", "barn"])
+    assert ("museum" in story.sentences[3], story.concepts[3][0], "kite" in story.text) == (True, "museum", True)
+    assert "barn" not in str([story.text, story.tags, story.concepts, story.maps.candidates])
+    assert run(["tell", *map(str, album), f"--model={voiced}", "--include=goat@1", "--include=barn@2", "--json"]) == 0
+    assert [words[0] for words in json.loads(capsys.readouterr().out)["concepts"][:2]] == ["goat", "barn"]
+
+
+@pytest.mark.parametrize(
+    ("wishes", "message"),
+    [
+        ({"include": "goat@9"}, "goat@9 names no photo"),
+        ({"include": "goat", "exclude": "goat"}, "is excluded"),
+        ({"include": "<b>"}, "not a word"),
+        ({"include": "zyzzyva"}, "cannot spell"),
+        ({"include": "goat@1 barn@1 kite@1 boat@1"}, "no room for 'boat'"),
+        ({"strength": 1.0}, "needs a persona"),
+    ],
+)
+def test_a_wish_that_cannot_be_met_says_why(teller, album, wishes, message):
+    with pytest.raises(UserError, match=message):
+        teller.tell(album, **wishes)
+
+
+def test_a_long_album_opens_once_and_closes_once(teller):
+    story = teller.tell(photos_of(THINGS + THINGS[:3]))
+    assert ["went" in text for text in story.sentences] == [True] + [False] * 7
+    assert ["ended" in text for text in story.sentences] == [False] * 7 + [True]
+
+
+@pytest.mark.parametrize("photos", [1, 2, 5, 6, 11, 50])
+def test_windows_hold_every_photo_once_and_are_even(photos):
+    places = [own for own, _ in batches.windows(photos)]
+    assert [place for own in places for place in own] == list(range(photos))
+    assert max(map(len, places)) <= min(5, min(map(len, places)) + 1)
+
+
+def test_a_shortened_story_keeps_each_photo_with_its_passage_and_role(prepared):
+    whole = batches.collate(list(prepared.split("train"))[:50])
+    cut = shortened(whole, list(map(np.random.default_rng, range(50))), 1.0)
+    assert set(cut["photo_mask"].sum(axis=1)) == {1, 2, 3, 4}
+    for story, photo in np.argwhere(cut["photo_mask"]):
+        place = whole["passages"][story].index(cut["passages"][story][photo])
+        np.testing.assert_array_equal(cut["features"][story, photo], whole["features"][story, place])
+        assert cut["roles"][story, photo] == (
+            whole["roles"][story, place] if cut["photo_mask"][story, 1] else batches.ALONE
+        )
+
+
+def test_ranking_prefers_agreement_and_drops_repeats_made_up_words_and_guesses(prepared):
+    ranker, fits = Ranker(prepared.lexicon, RankingConfig()), np.zeros((1, len(prepared.lexicon.words)))
+    usual = "We went to the beach and saw the {}."
+    texts = [usual.format(x) for x in ("boat", "boat", "boat and the boat", "boatle", "black man", "crab")]
+    scores = ranker.scores([[text] for text in texts], fits)
+    assert np.argsort(scores)[[0, 1, -1]].tolist() == [4, 3, 1]
+    assert scores[2] < scores[0] > scores[5]
+    assert freshest([[text] for text in texts], scores, texts[:1], 1.0) not in (0, 1)
+    assert concepts_in("an irish muslim family") == ["family"]
+    assert not sensitive.offends("A man in a black coat assembled the white tent.")
+
+
+def test_a_model_is_fine_tuned_on_a_users_own_stories(voiced, tmp_path, capsys):
+    random, lines = np.random.default_rng(0), []
+    (tmp_path / "my photos").mkdir()
+    for number in range(60):
+        things = random.choice(smoke.THINGS, 1 + number % 7)
+        names = [f"my photos/{number}-{place}.png" for place in range(len(things))]
+        for name, thing in zip(names, things, strict=True):
+            smoke.photo(thing, random).save(tmp_path / name)
+        lines.append(json.dumps({"photos": names, "sentences": [f"We saw the {thing}z" for thing in things]}))
+    (tmp_path / "mine.jsonl").write_text("\n".join([*lines, '{"photos": ["gone.png"], "sentences": ["Gone."]}']))
+    common = [f"--config=finetune:{voiced}", f"--data={tmp_path}/data"]
+    assert run(["prepare", *common, f"--stories={tmp_path}/mine.jsonl"]) == 0
+    assert "1 missing" in capsys.readouterr().out
+    quick = [
+        "--config.writer.schedule.epochs=12",
+        "--config.writer.schedule.learning_rate=4e-3",
+        "--config.writer.feature_noise=0.1",
+    ]
+    assert (
+        run(["train", *common, f"--workdir={tmp_path}/run", *quick, "--config.writer.schedule.validate_every=12"]) == 0
+    )
+    teller = Storyteller.load(tmp_path / "run/model")
+    told = teller.tell(photos_of(THINGS)).sentences
+    assert sum(text == f"We saw the {thing}z." for text, thing in zip(told, THINGS, strict=True)) >= 3
+    assert "lively" in teller.personas
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"photos": ["a"]}, "story 2 must have sentences"),
+        ({"photos": ["a"], "sentences": ["x", "y"]}, "story 2 has 1 photos and 2 sentences"),
+        ({"photos": ["a"], "sentences": ["x"], "split": "dev"}, "story 2 has split 'dev'"),
+    ],
+)
+def test_a_bad_story_is_named(tmp_path, row, message):
+    (tmp_path / "s.jsonl").write_text(f'{{"photos": ["a"], "sentences": ["x"]}}\n{json.dumps(row)}\n')
+    with pytest.raises(UserError, match=rf"s\.jsonl: {message}"):
+        own_stories.read(tmp_path / "s.jsonl")

@@ -1,0 +1,78 @@
+"""Words that a user wants in a story, or out of it."""
+
+import dataclasses
+import re
+from collections.abc import Iterable
+from typing import Self
+
+import numpy as np
+
+from vst_jax.arrays import Float, Int
+from vst_jax.concepts import sensitive
+from vst_jax.concepts.lexicon import Lexicon
+from vst_jax.errors import UserError
+
+Words = str | Iterable[str]  # A string holds words between commas or spaces.
+MAX_INCLUDED, MAX_EXCLUDED = 3, 50  # For each photo; for a story.
+_WORD = re.compile(r"([^\W\d_]+(?:[-'][^\W\d_]+)*)(?:@(\d+))?")
+
+
+def _parsed(words: Words, flag: str) -> list[tuple[str, str | None]]:
+    given = " ".join([words] if isinstance(words, str) else words).replace(",", " ").split()
+    if bad := [word for word in given if not (match := _WORD.fullmatch(word)) or (match[2] and flag != "include")]:
+        raise UserError(f"{flag}: {bad[0]!r} is not a word{', or WORD@PHOTO' * (flag == 'include')}")
+    return list(dict.fromkeys((word, photo or None) for word, photo in _WORD.findall(" ".join(given))))
+
+
+def plain_words(words: Words, flag: str) -> list[str]:
+    return [word for word, _ in _parsed(words, flag)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Steering:
+    lexicon: Lexicon
+    included: list[tuple[str, int | None]]  # Each word, and its photo if the user named one.
+    excluded: list[str]  # With all the forms that the lexicon knows.
+
+    @classmethod
+    def parse(cls, lexicon: Lexicon, include: Words, exclude: Words) -> Self:
+        unwanted = {word.lower() for word in plain_words(exclude, "exclude")}
+        if len(unwanted) > MAX_EXCLUDED:
+            raise UserError(f"exclude takes at most {MAX_EXCLUDED} words, not {len(unwanted)}")
+        concepts = {lexicon.forms.get(word, -1) for word in unwanted} - {-1}
+        unwanted |= {form for form, concept in lexicon.forms.items() if concept in concepts}
+        included = [(word, int(photo) - 1 if photo else None) for word, photo in _parsed(include, "include")]
+        for word, _ in included:
+            if word.lower() in unwanted or sensitive.offends(word):
+                raise UserError(f"include: {word!r} is excluded, by you or as a word that the model never uses")
+        return cls(lexicon, included, sorted(unwanted))
+
+    def _concept(self, word: str) -> int:
+        return self.lexicon.forms.get(word.lower(), -1)
+
+    @property
+    def excluded_ids(self) -> list[int]:
+        return sorted({self._concept(word) for word in self.excluded} - {-1})
+
+    def placed(self, fits: Float[np.ndarray, "photos words"]) -> list[list[str]]:
+        """For each photo, the words to include. A word goes to the photo that it fits best, among those with room."""
+        words: list[list[str]] = [[] for _ in fits]
+        for word, photo in sorted(self.included, key=lambda pair: pair[1] is None):
+            if photo is None:
+                load = np.array(list(map(len, words)))
+                fit = fits[:, self._concept(word)] if self._concept(word) >= 0 else 0
+                photo = int(np.where(load < MAX_INCLUDED, fit - load, -np.inf).argmax())
+            if not 0 <= photo < len(words):
+                raise UserError(f"include: {word}@{photo + 1} names no photo; there are {len(words)}")
+            if len(words[photo]) == MAX_INCLUDED:
+                raise UserError(f"include: no room for {word!r}; a photo takes at most {MAX_INCLUDED} words")
+            words[photo].append(word)
+        return words
+
+    def seeded(self, tags: Int[np.ndarray, "photos tags"], placed: list[list[str]]) -> Int[np.ndarray, "photos tags"]:
+        """Included concepts lead their photos' seeds, so that the graph brings in what goes with them."""
+        rows = (
+            [*(self._concept(word) for word in words if self._concept(word) >= 0), *row]
+            for words, row in zip(placed, tags.tolist(), strict=True)
+        )
+        return np.array([[*dict.fromkeys(row), *[-1] * tags.shape[1]][: tags.shape[1]] for row in rows], np.int32)

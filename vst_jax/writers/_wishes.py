@@ -1,0 +1,56 @@
+"""What a plan, a user's words and a voice do to a writer's logits."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from vst_jax.arrays import Float
+from vst_jax.concepts.steering import MAX_INCLUDED
+from vst_jax.config import WINDOW
+from vst_jax.decoding.rules import Nudges
+from vst_jax.errors import UserError
+from vst_jax.models.layers import MASKED
+from vst_jax.parallel import bucket, padded
+
+Spell = Callable[[str], list[int]]  # A word's output tokens, after a space; -1 for one that cannot be written.
+_NUDGES = (32, 1024)  # A passage.
+_PIECES = 4  # Of a word that is asked for.
+_GUIDANCE = 2.5  # At a strength of one.
+_PLAUSIBLE = 5.0  # How far below the best a token's log-probability may be, for a voice to raise it.
+
+
+def nudges(
+    spell: Spell, plans: list[list[list[str]]], boost: float, included: list[list[list[str]]], excluded: list[list[str]]
+) -> Nudges:
+    """`plans` and `included` hold each story's words for each photo, and `excluded` each story's words."""
+
+    def whole_tokens(forms: list[str], amount: float) -> dict[int, float]:
+        return {row[0]: amount for row in map(spell, forms) if len(row) == 1}
+
+    required, passages = np.full((len(plans), WINDOW, MAX_INCLUDED, _PIECES), -1, np.int32), []
+    for story, plan in enumerate(plans):
+        for photo, words in enumerate(included[story]):
+            rows = list(map(spell, words))
+            if bad := [word for word, row in zip(words, rows, strict=True) if -1 in row or len(row) > _PIECES]:
+                raise UserError(f"include: this model cannot spell {bad[0]!r}")
+            required[story, photo, : len(rows)] = padded(rows, _PIECES)
+        banned = whole_tokens([form for word in excluded[story] for form in (word, word.title(), word.upper())], MASKED)
+        for words in plan + [[]] * (WINDOW - len(plan)):
+            passages.append(whole_tokens([form for word in words for form in (word, f"{word}s")], boost) | banned)
+    count = bucket(max(map(len, passages)), _NUDGES)
+    amounts = np.array([[*own.values(), *[0.0] * count][:count] for own in passages], np.float32)
+    arrays: list[Any] = [x.reshape(-1, WINDOW, count) for x in (padded(list(map(list, passages)), count), amounts)]
+    arrays.append(required)
+    return Nudges(*arrays)
+
+
+def guided(logits: Float[Array, "2*rows outputs"], strength: Float[Array, " rows"]) -> Float[Array, "rows outputs"]:
+    """Classifier-free guidance, from the rows with the voice and then the same without it."""
+    voiced, plain = jnp.split(jax.nn.log_softmax(logits), 2)
+    gain = _GUIDANCE * strength[:, None] * (voiced - plain)
+    likely = voiced > voiced.max(axis=-1, keepdims=True) - _PLAUSIBLE
+    return plain + jnp.where(likely, gain, jnp.minimum(gain, 0))
