@@ -162,7 +162,7 @@ class WriterConfig:
 class RankingConfig:
     """What a sampled story gains or loses, beside its agreement with the other samples."""
 
-    shown: float = _between(0.05, 0)  # For words that their photo shows.
+    shown: float = _between(0.1, 0)  # For words that their photo shows.
     absent: float = _between(0.1, 0)  # For things that it does not.
     repeated: float = _between(0.1, 0)  # For a concept used again.
     heard: float = _between(1.0, 0)  # For phrases of an earlier window, or of an earlier sample.
@@ -171,13 +171,14 @@ class RankingConfig:
 @dataclass
 class DecodingConfig:
     method: str = _one_of("nucleus", "greedy", "beam", "counted")
-    temperature: float = _between(0.7, 1e-3)
+    temperature: float = _between(0.6, 1e-3)
     top_p: float = _between(0.8, 1e-6, 1)
     beams: int = _between(3, 1)
     length_penalty: float = 1.0
     no_repeat_ngram: int = _between(4, 0)  # Zero allows repeats.
     repeat_penalty: float = _between(3.0, 0)  # A content word's odds are divided by 1 + this × its uses so far.
-    plan_boost: float = 0.5  # Added to the logit of a planned word in its passage, until it is used.
+    plan_boost: float = 1.5  # Added to the logit of a planned word in its passage, until it is used.
+    min_words: int = _between(7, 0)  # Of the first sentence of a passage of BART's, which left alone is curt.
     candidates: int = _between(12, 1, 64)  # Nucleus samples to choose the story among.
     strength: float = _between(1.0, 0, 4)  # Of a voice of BART's: 0 is none.
     placeholders: bool = False  # Let `vst generate` write VIST's "[male]" and "location", as the references do.
@@ -281,6 +282,7 @@ def plain(recipe: Recipe) -> Recipe:
     recipe.data.tag_examples, recipe.writer.planned, recipe.writer.voices = 0.0, 0.0, False
     recipe.data.image_chat = recipe.classifier.personas != "none"
     decoding = recipe.decoding
+    decoding.min_words = 0
     decoding.candidates, decoding.plan_boost, decoding.repeat_penalty = 1, 0.0, 5.0 * (decoding.method == "counted")
     return recipe
 

@@ -45,6 +45,7 @@ class Rules(struct.PyTreeNode):
     no_repeat_ngram: int = struct.field(pytree_node=False, default=0)
     repeat_penalty: float = struct.field(pytree_node=False, default=0.0)
     nudges: Nudges | None = None
+    open_words: int = struct.field(pytree_node=False, default=0)  # A passage's first sentence has at least so many.
 
     def closed(self, tokens: Int[Array, "batch lanes length"]) -> Int[Array, "batch lanes"]:
         return (tokens[..., 1:] == self.vocabulary.end).sum(axis=-1)
@@ -70,6 +71,8 @@ class Rules(struct.PyTreeNode):
             return scores.at[story, lane, jnp.where(chosen >= 0, chosen, scores.shape[-1])].add(amounts, mode="drop")
 
         written, banned = jnp.where(places > 0, tokens, -1), vocabulary.banned
+        if self.open_words:
+            banned |= vocabulary.ends_sentence & (words < self.open_words)[..., None]
         if self.repeat_penalty:
             uses = (written[..., None] == written[..., None, :]).sum(axis=-1)
             shares = jnp.log1p(self.repeat_penalty * uses) / uses  # Each use of a token brings its share.

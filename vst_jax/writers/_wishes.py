@@ -19,7 +19,7 @@ from vst_jax.parallel import bucket, padded
 Spell = Callable[[str], list[int]]  # A word's output tokens, after a space; -1 for one that cannot be written.
 _NUDGES = (32, 1024)  # A passage.
 _PIECES = 4  # Of a word that is asked for.
-_GUIDANCE = 2.5  # At a strength of one.
+_GUIDANCE = 2.0  # At a strength of one.
 _PLAUSIBLE = 5.0  # How far below the best a token's log-probability may be, for a voice to raise it.
 
 

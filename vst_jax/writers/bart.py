@@ -254,7 +254,14 @@ class BartStoryWriter(Writer):
             return (logits if strength is None else _wishes.guided(logits, strength.repeat(search.lanes))), cache
 
         rules = Rules(
-            vocabulary, photos, MIN_WORDS, max(reserve, 1), config.no_repeat_ngram, config.repeat_penalty, nudges
+            vocabulary,
+            photos,
+            MIN_WORDS,
+            max(reserve, 1),
+            config.no_repeat_ngram,
+            config.repeat_penalty,
+            nudges,
+            config.min_words,
         )
         cache = Cache.empty(shape, self.dtype, sets * len(photos) * search.lanes, search.group, length)
         return decode(step, cache, vocabulary.end, length, rules, search, keys)
