@@ -120,7 +120,7 @@ class Pipeline:
         recipe, photos = self.model.recipe, len(plan.concepts)
         scores = -np.arange(len(samples), dtype=float)
         if recipe.decoding.method == "nucleus" and recipe.decoding.candidates > 1:
-            fits = self.lexicon.fits(batch.get("seen", batch["features"])[story][:photos])
+            fits = self.lexicon.fits(batch["seen" if "seen" in batch else "features"][story][:photos])
             scores = np.array(
                 Ranker(self.lexicon, recipe.ranking).scores(
                     samples, fits, batch["excluded"][story] if "excluded" in batch else ()

@@ -41,7 +41,7 @@ def origins(reasons: Reasons) -> Figure:
     ]
     axes.barh(names, [row.strength for row in rows], color=[REST if row.seed == row.word else PLAN for row in rows])
     axes.set(
-        xlabel="strength of the edge: the share of the seed's training albums that use the word",
+        xlabel="strength of the edge",
         title="How each planned concept came in",
     )
     axes.invert_yaxis()
