@@ -10,6 +10,7 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score, f1_score
 
 from tests.chat import MUTE, WORDS
+from tests.processes import metrics
 from vst_jax import Storyteller, UserError, parallel, recipes
 from vst_jax.classifier import Classifier, balanced_weights
 from vst_jax.cli.main import run
@@ -263,3 +264,13 @@ def test_a_model_can_discover_its_own_personas(results, data, chat, tmp_path):
     assert len(teller.personas) == 3
     assert set(teller.personas) < set(results[1]["clusters"])
     assert [path.name for path in sorted((tmp_path / "checkpoints").iterdir())] == ["classifier", "discovery", "writer"]
+
+
+def test_the_papers_sizes_run_for_a_few_steps(results, data, chat, tmp_path):
+    recipe = recipes.load("sepc")
+    recipe.data, recipe.sample_stories = small("sepc", data, chat).data, 0
+    recipe.classifier.schedule, recipe.writer.schedule, recipe.log_every = Schedule(0.1), Schedule(0.05, 8, 1e-3), 1
+    weights = ModelFolder.load(train(recipe, results[0] / "data", tmp_path)).parts["writer"].arrays
+    assert weights["joined"]["kernel"].shape == (3072, 2048)
+    first, *_, last = (row["loss"] for row in metrics(tmp_path) if row["stage"] == "writer")
+    assert last < first
