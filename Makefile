@@ -44,11 +44,11 @@ parity: $(PEERS)/.installed
 bench: $(PEERS)/.installed
 	$(PEERS)/bin/python -m benchmarks all
 
-# PHOTOS is a folder of any photos outside val and test. Without it the mean photo is kept from the present model.
+# PHOTOS and CAPTIONS give the mean photo (docs/data.md). Without them it is kept from the present model.
 starter: install
-	@test -n "$(VIST)" -a -n "$(IMAGE_CHAT)" || { echo "usage: make starter VIST=DIR IMAGE_CHAT=DIR [PHOTOS=DIR]" >&2; exit 1; }
+	@test -n "$(VIST)" -a -n "$(IMAGE_CHAT)" || { echo "usage: make starter VIST=DIR IMAGE_CHAT=DIR [PHOTOS=DIR CAPTIONS=FILE]" >&2; exit 1; }
 	$(BIN)/vst prepare --config default --data "$(RUNS)/starter" --vist "$(VIST)" --image_chat "$(IMAGE_CHAT)" \
-		$(if $(PHOTOS),--centre_photos "$(PHOTOS)")
+		$(if $(PHOTOS),--centre_photos "$(PHOTOS)") $(if $(CAPTIONS),--centre_captions "$(CAPTIONS)")
 	$(BIN)/vst train --config default --data "$(RUNS)/starter" --workdir "$(RUNS)/starter"
 	cp "$(RUNS)"/starter/model/* vst_jax/starter/
 

@@ -39,9 +39,8 @@ def _floor(shape: BartShape, dtype: str, stories: int, lanes: int) -> float:
     """Each step reads the decoder's weights, the source's keys and values, and on average half of the lanes' own."""
     encoder, decoder = bart_weights(shape)
     cached = 2 * shape.decoder_layers * shape.d_model * TOKENS * stories * (1 + lanes / 2) * np.dtype(dtype).itemsize
-    return machine().floor(dtype, encoder, stories * TOKENS) + TOKENS * machine().floor(
-        dtype, decoder, stories * lanes, cached
-    )
+    step = machine().floor(dtype, decoder, stories * lanes, cached)
+    return machine().floor(dtype, encoder, stories * TOKENS) + TOKENS * step
 
 
 def _peers(folder: str, dtype: str) -> list[tuple[object, ...]]:
@@ -64,9 +63,7 @@ def run(options: argparse.Namespace) -> Iterator[Row]:
                     ours, *others = (side("decode", source(2), "greedy", 16)[:, :-1] for side in contenders)
                     np.testing.assert_array_equal(others, [ours] * len(others))
                 for search, stories in (("nucleus", many), ("nucleus", 1), ("beam 3", 32)):
-                    case, work = (
-                        f"{search}, {stories} × {TOKENS} tokens, {dtype}",
-                        ("decode", source(stories), search, TOKENS),
-                    )
+                    case = f"{search}, {stories} × {TOKENS} tokens, {dtype}"
+                    work = ("decode", source(stories), search, TOKENS)
                     floor = _floor(checkpoints.BART[options.size], dtype, stories, _SEARCHES[search].lanes)  # type: ignore[attr-defined]
                     yield from compare(case, contenders, work, options.repeats, floor)

@@ -29,9 +29,8 @@ def _floors(dtype: str) -> tuple[float, float]:
     shape = TowerShape()
     layer, layers = shape.hidden_size * (4 * shape.hidden_size + 2 * shape.intermediate_size), shape.num_hidden_layers
     patches, tokens = PHOTOS * (shape.image_size // shape.patch_size) ** 2, CAPTIONS * shape.max_position_embeddings
-    return machine().floor(dtype, layers * layer, patches), machine().floor(
-        dtype, (layers - 1) * layer + 2 * shape.hidden_size**2, tokens
-    )
+    text_weights = (layers - 1) * layer + 2 * shape.hidden_size**2
+    return machine().floor(dtype, layers * layer, patches), machine().floor(dtype, text_weights, tokens)
 
 
 def run(options: argparse.Namespace) -> Iterator[Row]:
@@ -40,9 +39,8 @@ def run(options: argparse.Namespace) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as scratch:
         files = albums.photo_files(scratch, PHOTOS, (4032, 3024))
         for dtype in DTYPES:
-            with sides(
-                ("ours", "features:Ours", folder, dtype), ("transformers", "peers.siglip:Embedder", folder, dtype)
-            ) as both:
+            peer = ("transformers", "peers.siglip:Embedder", folder, dtype)
+            with sides(("ours", "features:Ours", folder, dtype), peer) as both:
                 cases = {
                     f"{PHOTOS} JPEG files of 12 megapixels": ("photos", files),
                     f"{CAPTIONS} captions": ("texts", captions),

@@ -44,6 +44,6 @@ def generate(
 
     vocabulary = Vocabulary.plain(shape.vocab_size, shape.eos_token_id)
     rules = Rules(vocabulary, jnp.ones(len(source), int), min_length, no_repeat_ngram=no_repeat_ngram)
-    cache = Cache.empty(shape, module.dtype, len(source) * search.lanes, search.group, length)
+    cache = Cache.empty(shape, module.dtype, len(source) * search.lanes, search.group)
     keys = jax.random.split(jax.random.key(seed), len(source))
-    return decode(step, cache, shape.decoder_start_token_id, length, rules, search, keys)[:, 0]
+    return decode(step, cache, shape.decoder_start_token_id, length, rules, search, keys, Cache.grown)[:, 0]

@@ -40,26 +40,18 @@ def _inputs() -> tuple[Batch, Tree]:
     model = Pipeline.load(STARTER)
     batch = albums.features(model, 32)
     gold = (np.random.default_rng(0).random(batch["candidates"].shape) < 0.03) & (batch["candidates"] >= 0)
-    return batch | {"gold": gold, "real": np.ones(32, bool)}, jax.device_get(model.selector.constants)
+    return batch | {"gold": gold, "paired": gold, "real": np.ones(32, bool)}, jax.device_get(model.selector.constants)
 
 
 def run(options: argparse.Namespace) -> Iterator[Row]:
     (batch, tables), starter = in_new_process(_inputs)[0], ModelFolder.load(STARTER)
+    params = starter.parts["selector"].arrays
     for dtype in DTYPES:
-        peer = (
-            "PyTorch",
-            "peers.mcsm:Selector",
-            batch,
-            dtype,
-            starter.parts["selector"].arrays,
-            tables,
-            starter.recipe.selector,
-        )
+        peer = ("PyTorch", "peers.mcsm:Selector", batch, dtype, params, tables, starter.recipe.selector)
         with sides(("ours", "select:Ours", batch, dtype), peer) as contenders:
             if dtype == "float32":
                 for ours, theirs in zip(*(side("maps", 2, True) for side in contenders), strict=True):
                     np.testing.assert_allclose(ours, theirs, atol=2e-3)
             for work, words, stories in (("maps", "maps", 32), ("maps", "maps", 1), ("train", "training step", 16)):
-                yield from compare(
-                    f"{words}, batch {stories}, {dtype}", contenders, (work, stories), options.repeats, lead_in=True
-                )
+                case = f"{words}, batch {stories}, {dtype}"
+                yield from compare(case, contenders, (work, stories), options.repeats, lead_in=True)

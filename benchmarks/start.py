@@ -29,14 +29,8 @@ def run(options: argparse.Namespace) -> Iterator[Row]:
         files = albums.photo_files(scratch, WINDOW, tell.SIZE)
         ours = [*_VST, "tell", "--json", *files]
         tokens = tell.mean_tokens([json.loads(Command(*ours).run())["text"]])
-        peer = [
-            sys.executable,
-            "-m",
-            "benchmarks.peers.smolvlm",
-            str(weights.locate(tell.SMOLVLM)),
-            str(tokens),
-            *files,
-        ]
+        smolvlm = str(weights.locate(tell.SMOLVLM))
+        peer = [sys.executable, "-m", "benchmarks.peers.smolvlm", smolvlm, str(tokens), *files]
         with sides(("ours", "start:Command", *ours), ("SmolVLM-256M", "start:Command", *peer)) as both:
             yield from compare(f"vst tell, five photos, {tokens} tokens", both, ("run",), options.repeats)
     with sides(("ours", "start:Command", *_VST, "--help")) as (side,):

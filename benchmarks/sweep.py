@@ -64,10 +64,5 @@ def run(options: argparse.Namespace) -> Iterator[Row]:
             for size in SIZES:
                 _, *seconds = timeit.repeat(functools.partial(work, size, photos), number=1, repeat=1 + options.repeats)
                 each.append(1000 * float(np.median(seconds)) / size)
-                yield Row(
-                    f"{name}, {photos} photos, batch {size}, ms a story",
-                    each[-1],
-                    each[0],
-                    "batch 1",
-                    each[0] / each[-1],
-                )
+                case = f"{name}, {photos} photos, batch {size}, ms a story"
+                yield Row(case, each[-1], each[0], "batch 1", each[0] / each[-1])

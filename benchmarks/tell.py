@@ -34,10 +34,5 @@ def run(options: argparse.Namespace) -> Iterator[Row]:
         for count in (1, 32):
             photos = [files[album * WINDOW : (album + 1) * WINDOW] for album in range(count)]
             tokens = mean_tokens(both[0]("tell", photos, 0))
-            yield from compare(
-                f"{count} × five photos, {tokens} tokens a story",
-                both,
-                ("tell", photos, tokens),
-                options.repeats,
-                peers_warm=count > 1,
-            )
+            case = f"{count} × five photos, {tokens} tokens a story"
+            yield from compare(case, both, ("tell", photos, tokens), options.repeats, peers_warm=count > 1)

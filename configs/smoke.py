@@ -42,6 +42,6 @@ def get_config() -> Recipe:
             projection_schedule=Schedule(epochs=1.0),
             schedule=Schedule(epochs=20.0, learning_rate=4e-3, validate_every=4.0),
         ),
-        decoding=DecodingConfig(temperature=0.7, no_repeat_ngram=0),
+        decoding=DecodingConfig(temperature=0.7, top_p=0.8, no_repeat_ngram=0),
     )
     return plain(recipe)

@@ -59,14 +59,21 @@ def test_hard_maps_end_with_a_plan_for_every_photo(name):
     }[name]
     plan = clique_plan(CANDIDATES, symmetric(m_c), np.float32(random.random((5, 100))), CliqueConfig())
     assert all(plan.concepts)
-    assert CliqueConfig().min_size <= sum(map(len, plan.concepts)) <= CliqueConfig().max_size + 4
+    assert CliqueConfig().min_size <= sum(map(len, plan.concepts)) <= CliqueConfig().max_size + 5
 
 
 def test_without_a_clique_the_plan_is_the_top_of_m_i():
     m_i = np.zeros((5, 100), np.float32)
     m_i[[0, 0, 3], [7, 2, 1]] = 0.9, 0.8, 0.7
-    plan = clique_plan(CANDIDATES, np.zeros((500, 500), np.float32), m_i, CliqueConfig(min_size=3, cover=False))
+    plan = clique_plan(CANDIDATES, np.zeros((500, 500), np.float32), m_i, CliqueConfig(min_size=3, cover=0))
     assert plan.concepts == [["word0x7", "word0x2"], [], [], ["word3x1"], []]
+
+
+def test_a_photo_with_none_of_its_first_tags_in_the_clique_gets_the_likeliest():
+    m_i = np.full((5, 100), 0.01, np.float32)
+    m_i[[0, 1, 2, 1, 1], [7, 9, 1, 2, 3]] = 0.9, 0.8, 0.7, 0.1, 0.2
+    plan = clique_plan(CANDIDATES, np.zeros((500, 500), np.float32), m_i, CliqueConfig(min_size=3, cover=3))
+    assert plan.concepts[:3] == [["word0x7", "word0x0"], ["word1x9", "word1x2"], ["word2x1"]]
 
 
 def test_nan_maps_and_no_candidates_are_clear_errors():

@@ -59,16 +59,24 @@ def test_greedy_and_beam_search(name):
         np.testing.assert_array_equal(tokens, expected(name)[f"beam{index}"])
 
 
+def test_many_rows_whose_cache_grows_in_stages_get_the_same_tokens():
+    bart = pretrained.bart(folder("bart"))
+    source, mask = (np.tile(x, (8, 1)) for x in reference.bart_inputs(bart.module.shape.vocab_size)[:2])
+    beams, penalty, ngram, least = reference.BEAMS[0]
+    weights, search = decoding_weights(bart), Beam(beams, penalty)
+    tokens = generate(bart.module, weights, source, mask, search, reference.LENGTH, least, ngram)
+    assert len(source) * beams >= 32
+    np.testing.assert_array_equal(tokens, np.tile(expected("bart")["beam0"], (8, 1)))
+
+
 def test_cached_logits_are_the_uncached():
     bart = pretrained.bart(folder("bart"))
     model = bart.module.bind({"params": bart.params()})
     source, mask, target = reference.bart_inputs(bart.module.shape.vocab_size)
-    memory, cache, steps = (
-        model.encode(model.embed(source), mask),
-        Cache.empty(model.shape, "float32", len(source), 1, 8),
-        [],
-    )
+    memory, steps = model.encode(model.embed(source), mask), []
+    cache = Cache.empty(model.shape, "float32", len(source), 1)
     for position in range(target.shape[1]):
+        cache = cache.grown(4 if position < 4 else 8)
         x, cache = model.decode(model.embed(target[:, position, None]), memory, mask, cache, position)
         steps.append(model.logits(x))
     assert_close(np.concatenate(steps, axis=1), expected("bart")["logits"])

@@ -7,12 +7,14 @@ import pytest
 
 from tests.conftest import DATA
 from vst_jax import UserError
+from vst_jax.concepts.tagger import whitening
 from vst_jax.concepts.words import concepts_in
-from vst_jax.data import vist
-from vst_jax.data.corpus import Sources
+from vst_jax.data import features, vist
+from vst_jax.data.corpus import Corpus, Sources
 from vst_jax.data.embedders import PhotoEmbedder
 from vst_jax.data.prepare import prepare
 from vst_jax.files import write_json
+from vst_jax.parallel import one_device
 
 
 @pytest.fixture
@@ -86,6 +88,44 @@ def test_a_tags_vector_moves_to_its_photos_and_a_training_photo_is_tagged_withou
     assert np.mean(right) > 0.9
     assert "zebra" in lexicon.spell(lexicon.tag(first["features"], config)[0])
     assert "zebra" not in lexicon.spell(first["tags"][0])
+
+
+def test_the_mean_of_unseen_photos_is_found_from_their_captions():
+    """Photos are their content plus a modality's own direction; the known ones are of other things than the unseen."""
+    random, axes = np.random.default_rng(0), np.eye(64)
+    known, unseen = (random.normal(0, 0.05, (400, 64)) + side * 0.15 * axes[2] for side in (-1, 1))
+    photos, captions = dict(enumerate(axes[0] + known / 2)), dict(enumerate(axes[1] + known))
+    truth = features.mean_direction(axes[0] + unseen / 2)
+    found = features.likely_mean(photos, captions, features.mean_direction(axes[1] + unseen))
+    assert np.linalg.norm(found - truth) < 0.25 * np.linalg.norm(features.mean_direction(photos.values()) - truth)
+
+
+def test_the_mean_photo_follows_the_captions_of_the_given_photos(recipe, corpus, tmp_path):
+    caption(corpus, "train")
+    others, path = shutil.copytree(corpus / "images/train", tmp_path / "others"), tmp_path / "captions.json"
+    given = dict(list(vist.read_captions(corpus, "train").items())[:100])
+    sources = Sources(corpus, centre_photos=others, centre_captions=path)
+
+    def centre(sources):
+        return Corpus(sources, recipe.data, one_device()).siglip.centre
+
+    write_json(path, {f"{photo}.png": texts for photo, texts in given.items()})
+    assert not np.allclose(centre(sources), centre(Sources(corpus, centre_photos=others)), atol=1e-6)
+    write_json(path, dict(list(given.items())[:3]))
+    with pytest.raises(UserError, match="has captions for 3 of --centre_photos"):
+        centre(sources)
+    with pytest.raises(UserError, match="--centre_captions needs --centre_photos"):
+        prepare(recipe.data, Sources(corpus, centre_captions=path), tmp_path)
+
+
+def test_a_whitened_mean_tells_a_word_from_what_merely_goes_with_it():
+    random = np.random.default_rng(0)
+    photos = random.normal(0, 0.02, (4000, 64)).astype(np.float32)
+    photos[:, 0] = random.normal(0, 0.9, 4000)  # The scene, which varies most.
+    shown = photos[:, 1] + 0.01 * photos[:, 0] > 0.03
+    mean = photos[shown].mean(axis=0)
+    plain, whitened = (shown[np.argsort(-photos @ x)[: shown.sum()]].mean() for x in (mean, mean @ whitening(photos)))
+    assert plain < 0.4 < 0.6 < whitened
 
 
 def test_a_second_run_embeds_only_what_changed(recipe, corpus, tmp_path, monkeypatch):

@@ -12,10 +12,11 @@ from tensorboardX.proto.event_pb2 import Event
 
 from tests.processes import metrics
 from vst_jax import Storyteller, UserError, parallel, recipes
-from vst_jax.config import Recipe, Schedule, from_dict
+from vst_jax.config import Recipe, Schedule
 from vst_jax.data.batches import epoch_order
 from vst_jax.model_folder import ModelFolder
 from vst_jax.models import pretrained
+from vst_jax.settings import from_dict
 from vst_jax.training.feed import Feed
 from vst_jax.training.loop import StageTrainer
 from vst_jax.training.steps import training_step

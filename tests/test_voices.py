@@ -28,11 +28,8 @@ def voiced(data, chat, model, tmp_path_factory):
     recipe.selector.start_from, recipe.selector.schedule.epochs = str(model / "selector.safetensors"), 0.0
     writer = recipe.writer
     writer.voices, writer.planned, writer.preset_lessons, writer.projection_schedule.epochs = True, 0.5, 40, 0.0
-    writer.schedule, recipe.decoding.candidates, recipe.decoding.plan_boost = (
-        Schedule(6.0, 16, 4e-3, validate_every=6.0),
-        4,
-        0.5,
-    )
+    writer.schedule = Schedule(6.0, 16, 4e-3, validate_every=6.0)
+    recipe.decoding.candidates, recipe.decoding.plan_boost = 4, 0.5
     prepare(recipe.data, Sources(data / "generated/vist", image_chat=chat), root)
     return train(recipe, root, root)
 

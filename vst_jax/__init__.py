@@ -15,7 +15,6 @@ __all__ = ["Inspector", "Story", "Storyteller", "UserError"]
 def __getattr__(name: str) -> Any:
     # Importing JAX takes a second, which `vst --help` should not pay.
     if name in __all__:
-        return getattr(
-            importlib.import_module("vst_jax.inspection" if name == "Inspector" else "vst_jax.storyteller"), name
-        )
+        home = "inspection" if name == "Inspector" else "storyteller"
+        return getattr(importlib.import_module(f"{__name__}.{home}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -51,11 +51,8 @@ class Classifier(Component):
             return {}
         layers = [f"layers_{index}" for index in range(config.layers if config.reads == "encoder" else 0)]
         bert = self._bert.params()
-        return {
-            "bert": pretrained.cast_matrices(
-                {name: bert[name] for name in bert if name in layers or "_" not in name}, self.dtype
-            )
-        }
+        read = {name: params for name, params in bert.items() if name in layers or "_" not in name}
+        return {"bert": pretrained.cast_matrices(read, self.dtype)}
 
     def pieces(self, texts: Sequence[str]) -> list[list[int]]:
         return [encoding.ids for encoding in self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
@@ -114,9 +111,8 @@ class Classifier(Component):
         means, out = self._each(self._compile("means"), params, batch["text"]), params["cnn"]["out"]
         centre, spread = means.mean(axis=0), means.std(axis=0) + 1e-6
         for index, (labels, weights) in enumerate(zip(batch["labels"].T, batch["weights"].T, strict=True)):
-            probe = LogisticRegression(max_iter=300).fit(
-                (means - centre) / spread, labels, _PROBE * weights / weights.mean()
-            )
+            probe = LogisticRegression(max_iter=300)
+            probe.fit((means - centre) / spread, labels, _PROBE * weights / weights.mean())
             out["kernel"][index, : len(centre), 1] = slopes = probe.coef_[0] / spread
             out["bias"][index, 1] = probe.intercept_[0] - slopes @ centre
         return hosts.broadcast(params)

@@ -1,12 +1,10 @@
 """Typed recipes. The defaults here are the default recipe; the files in `configs/` change what they need."""
 
 import dataclasses
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
 
 from vst_jax.errors import UserError
+from vst_jax.settings import base_model, between, check_settings, differences, one_of, resumable
 
 SIGLIP = "google/siglip-base-patch16-224"
 SPLITS = ("train", "val", "test")
@@ -17,113 +15,96 @@ LAYOUTS = ("jsonl", "album", "challenge")
 PROTOCOLS = ("album", "challenge")
 
 
-def _one_of(default: str, *choices: str) -> Any:
-    return field(default=default, metadata={"choices": tuple(dict.fromkeys((default, *choices)))})
-
-
-def _between(default: float, low: float, high: float = float("inf")) -> Any:
-    return field(default=default, metadata={"range": (low, high)})
-
-
-def _model(default: str) -> Any:
-    """A base model, by hub name or folder."""
-    return field(default=default, metadata={"model": True})
-
-
-def _free(setting: Any) -> Any:
-    """Marks a setting that may change when a run resumes, since it does not alter what is learned."""
-    setting.metadata = {**setting.metadata, "free": True}
-    return setting
-
-
 @dataclass
 class DataConfig:
     """What `vst prepare` depends on. Recipes that agree here can share prepared data."""
 
-    backbone: str = _model(SIGLIP)  # Gives the photo features: a SigLIP or a ResNet.
-    siglip: str = _model(SIGLIP)  # Gives the tags and the word embeddings.
-    dtype: str = _one_of("bfloat16", *DTYPES)
+    backbone: str = base_model(SIGLIP)  # Gives the photo features: a SigLIP or a ResNet.
+    siglip: str = base_model(SIGLIP)  # Gives the tags and the word embeddings.
+    dtype: str = one_of("bfloat16", *DTYPES)
     caption_splits: tuple[str, ...] = ("train", "val")  # Where captions may stand in for a photo with no file.
-    tags: int = _between(10, 1)  # Seed concepts a photo.
-    tag_min_count: int = _between(8, 1)  # Photos whose captions must use a word for it to be a tag.
-    tag_prior: float = _between(0.5, 0)  # Weight of a word's log frequency beside its standardised cosine.
+    tags: int = between(10, 1)  # Seed concepts a photo.
+    tag_min_count: int = between(8, 1)  # Photos whose captions must use a word for it to be a tag.
+    tag_prior: float = between(0.5, 0)  # Weight of a word's log frequency beside its standardised cosine.
     # A tag's vector moves towards the training photos whose captions use it, as if it were so many of them.
     # Zero leaves it where it is.
-    tag_examples: float = _between(4.0, 0)
-    candidates: int = _between(100, 1)  # K.
-    min_count: int = _between(5, 1)  # Uses in the training stories that make a word a concept.
+    tag_examples: float = between(4.0, 0)
+    candidates: int = between(100, 1)  # K.
+    min_count: int = between(5, 1)  # Uses in the training stories that make a word a concept.
     conceptnet: bool = False  # Expand the seeds along ConceptNet's edges.
     associations: bool = True  # Expand the seeds along associations learned from the training stories.
     ranked: bool = True  # Keep the K strongest candidates; the paper keeps K at random.
-    lexicon_from: str = _model("")  # A model folder whose words and graph to use, in place of learning them.
+    lexicon_from: str = base_model("")  # A model folder whose words and graph to use, in place of learning them.
     image_chat: bool = True  # Also prepare Image-Chat's utterances, which personas are learned from.
-    bert: str = _model("")  # Gives the persona vectors, and the classifiers' word pieces.
+    bert: str = base_model("")  # Gives the persona vectors, and the classifiers' word pieces.
 
 
 @dataclass
 class Schedule:
     """One stage of training with Adam. Zero epochs skip the stage."""
 
-    epochs: float = _between(1.0, 0)
-    batch_size: int = _between(16, 1)  # Stories a step, over all devices.
-    learning_rate: float = _between(4e-4, 0)
-    warmup: float = _between(0.05, 0, 1)  # Share of the steps.
-    final_rate: float = _between(0.05, 0, 1)  # The rate falls along a cosine to this share of itself.
-    weight_decay: float = _between(0.01, 0)
-    clip_norm: float = _between(1.0, 1e-6)
-    microbatches: int = _free(_between(1, 1))  # A device takes its share of a batch in so many parts, to save memory.
-    validate_every: float = _between(1.0, 1e-6)  # In epochs.
-    keep: str = _one_of("last", "best")  # Which checkpoint the stage hands on; the best is by validation loss.
+    epochs: float = between(1.0, 0)
+    batch_size: int = between(16, 1)  # Stories a step, over all devices.
+    learning_rate: float = between(4e-4, 0)
+    warmup: float = between(0.05, 0, 1)  # Share of the steps.
+    final_rate: float = between(0.05, 0, 1)  # The rate falls along a cosine to this share of itself.
+    weight_decay: float = between(0.01, 0)
+    clip_norm: float = between(1.0, 1e-6)
+    microbatches: int = resumable(between(1, 1))  # A device takes its share of a batch in so many parts.
+    validate_every: float = between(1.0, 1e-6)  # In epochs.
+    keep: str = one_of("last", "best")  # Which checkpoint the stage hands on; the best is by validation loss.
 
 
 @dataclass
 class CliqueConfig:
     """The τ search."""
 
-    tau: float = _between(0.3, 1e-9, 1)
-    tau_step: float = _between(0.9, 0.01, 0.99)  # τ is multiplied by this each round.
-    tau_floor: float = _between(1e-4, 1e-9, 1)
-    min_size: int = _between(19, 2)
-    max_size: int = _between(27, 2)
-    min_cliques: int = _between(5, 1)
-    budget: int = _between(50_000, 1)  # Bron–Kerbosch calls a story, over all rounds.
+    tau: float = between(0.3, 1e-9, 1)
+    tau_step: float = between(0.9, 0.01, 0.99)  # τ is multiplied by this each round.
+    tau_floor: float = between(1e-4, 1e-9, 1)
+    min_size: int = between(19, 2)
+    max_size: int = between(27, 2)
+    min_cliques: int = between(5, 1)
+    budget: int = between(50_000, 1)  # Bron–Kerbosch calls a story, over all rounds.
     distinct: bool = True  # A word competes under its likeliest photo alone.
-    cover: bool = True  # A photo that the clique leaves out gets its likeliest word.
+    cover: int = between(5, 0)  # A photo with none of its first so many tags in the clique gets the likeliest of them.
 
 
 @dataclass
 class SelectorConfig:
     kind: str = "mcsm"  # A module of `vst_jax.selectors`.
     start_from: str = ""  # A safetensors file of a model folder, to continue from or, with zero epochs, to reuse.
-    width: int = _between(300, 2)
-    heads: int = _between(4, 1)
-    layers: int = _between(2, 0)
-    dropout: float = _between(0.2, 0, 0.99)
-    feature_noise: float = _between(1.0, 0)  # Length of the noise added to a unit-length feature in training.
+    width: int = between(128, 2)
+    heads: int = between(4, 1)
+    layers: int = between(2, 0)
+    dropout: float = between(0.2, 0, 0.99)
+    feature_noise: float = between(2.0, 0)  # Length of the noise added to a unit-length feature in training.
     hints: bool = True  # Give each node its cosine to the photo, its tie to the seeds and its frequency.
-    loss: str = _one_of("log", "squared")
-    lambda_c: float = _between(10.0, 0)  # λ1 of Eq. 5.
-    lambda_i: float = _between(1.0, 0)  # λ2 of Eq. 5.
-    picks: int = _free(_between(3, 0))  # Concepts a photo for Rand, frequency and I2C; for SSM, the least on average.
-    threshold: float = _free(_between(0.8, 0, 1))  # The attention that C_Attn takes as a pick.
-    cliques: CliqueConfig = _free(field(default_factory=CliqueConfig))
-    schedule: Schedule = field(default_factory=lambda: Schedule(epochs=3.0, learning_rate=1e-3))
+    loss: str = one_of("log", "squared")
+    pairs: str = one_of("story", "passage")  # Where a node's word must be, for the node to be gold in M_C.
+    lambda_c: float = between(3.0, 0)  # λ1 of Eq. 5.
+    lambda_i: float = between(1.0, 0)  # λ2 of Eq. 5.
+    # Concepts a photo for Rand, frequency and I2C; for SSM, the least on average.
+    picks: int = resumable(between(3, 0))
+    threshold: float = resumable(between(0.8, 0, 1))  # The attention that C_Attn takes as a pick.
+    cliques: CliqueConfig = resumable(field(default_factory=CliqueConfig))
+    schedule: Schedule = field(default_factory=lambda: Schedule(epochs=3.0, learning_rate=2e-3, weight_decay=0.2))
 
 
 @dataclass
 class ClassifierConfig:
     """The personas of Prabhumoye et al. (2019), and their classifiers."""
 
-    personas: str = _one_of("none", "paper", "discovered")  # Its five, or the most separable clusters of traits.
+    personas: str = one_of("none", "paper", "discovered")  # Its five, or the most separable clusters of traits.
     start_from: str = ""  # The classifier.safetensors of a model folder, to reuse with its personas.
-    clusters: int = _between(40, 2)
-    count: int = _between(5, 2)  # Of the personas.
-    reads: str = _one_of("plain", "embeddings", "encoder")  # Embeddings of its own, BERT's, or BERT's states.
-    layers: int = _between(9, 1)  # Of BERT, as the encoder.
-    negatives: str = _one_of("sampled", "weighted")  # How each classifier's set is balanced.
-    width: int = _between(128, 1)
-    filters: int = _between(100, 1)  # For each window size.
-    dropout: float = _between(0.5, 0, 0.99)
+    clusters: int = between(40, 2)
+    count: int = between(5, 2)  # Of the personas.
+    reads: str = one_of("plain", "embeddings", "encoder")  # Embeddings of its own, BERT's, or BERT's states.
+    layers: int = between(9, 1)  # Of BERT, as the encoder.
+    negatives: str = one_of("sampled", "weighted")  # How each classifier's set is balanced.
+    width: int = between(128, 1)
+    filters: int = between(100, 1)  # For each window size.
+    dropout: float = between(0.5, 0, 0.99)
     schedule: Schedule = field(default_factory=lambda: Schedule(6.0, 32, 1e-3, keep="best"))
 
 
@@ -131,29 +112,29 @@ class ClassifierConfig:
 class WriterConfig:
     kind: str = "bart"  # A module of `vst_jax.writers`.
     start_from: str = ""  # As the selector's.
-    base: str = _model("facebook/bart-base")
-    lora_rank: int = _between(16, 0)  # Zero fine-tunes every weight.
+    base: str = base_model("facebook/bart-base")
+    lora_rank: int = between(16, 0)  # Zero fine-tunes every weight.
     concepts: bool = True  # Whether the writer reads the plan.
-    tags: int = _between(5, 0)  # How many of each photo's tags BART reads.
+    tags: int = between(5, 0)  # How many of each photo's tags BART reads.
     photo_marks: bool = True  # Add a learned vector for its photo to every input and output token.
     prune_tokens: bool = True  # BART writes only tokens of the training stories and the concepts.
-    width: int = _between(512, 2)  # Of the RNN writers, as are the next three.
-    heads: int = _between(4, 1)
-    vocabulary: int = _between(28_000, 1)
-    embedding: int = _between(256, 1)  # The width of Glocal's words.
-    persona: str = _one_of("none", "mpp", "lepc", "lepd", "sepc", "sepd")  # How a persona enters Glocal.
-    alpha: float = _between(0.5, 0, 1)  # Glocal's weight on the story's loss, against the classifiers'.
+    width: int = between(512, 2)  # Of the RNN writers, as are the next three.
+    heads: int = between(4, 1)
+    vocabulary: int = between(28_000, 1)
+    embedding: int = between(256, 1)  # The width of Glocal's words.
+    persona: str = one_of("none", "mpp", "lepc", "lepd", "sepc", "sepd")  # How a persona enters Glocal.
+    alpha: float = between(0.5, 0, 1)  # Glocal's weight on the story's loss, against the classifiers'.
     blinding: tuple[float, ...] = ()  # Shares of the run from which one more photo is hidden.
-    dropout: float = _between(0.05, 0, 0.99)
-    feature_noise: float = _between(1.0, 0)
-    concept_mask: float = _between(0.3, 0, 1)
-    concept_replace: float = _between(0.2, 0, 1)
-    planned: float = _between(0.5, 0, 1)  # Share of training stories shown with the selector's plan, not the gold one.
-    shorten: float = _between(0.2, 0, 1)  # Share of training stories cut to some of their photos.
+    dropout: float = between(0.05, 0, 0.99)
+    feature_noise: float = between(1.3, 0)
+    concept_mask: float = between(0.3, 0, 1)
+    concept_replace: float = between(0.2, 0, 1)
+    planned: float = between(0.5, 0, 1)  # Share of training stories shown with the selector's plan, not the gold one.
+    shorten: float = between(0.2, 0, 1)  # Share of training stories cut to some of their photos.
     voices: bool = True  # BART also learns to write in Image-Chat's traits, from runs of five utterances.
-    preset_lessons: int = _between(300, 0)  # Such runs an epoch for each of the persona paper's five.
-    story_repeats: int = _between(3, 1)  # With voices, an epoch shows each utterance once, and each story so often.
-    max_tokens: int = _between(96, 8)  # Of a story for BART, of a passage for the RNN writers.
+    preset_lessons: int = between(300, 0)  # Such runs an epoch for each of the persona paper's five.
+    story_repeats: int = between(3, 1)  # With voices, an epoch shows each utterance once, and each story so often.
+    max_tokens: int = between(96, 8)  # Of a story for BART, of a passage for the RNN writers.
     projection_schedule: Schedule = field(default_factory=lambda: Schedule(epochs=0.02))
     schedule: Schedule = field(default_factory=lambda: Schedule(learning_rate=1e-3, validate_every=0.25))
 
@@ -162,48 +143,52 @@ class WriterConfig:
 class RankingConfig:
     """What a sampled story gains or loses, beside its agreement with the other samples."""
 
-    shown: float = _between(0.1, 0)  # For words that their photo shows.
-    absent: float = _between(0.1, 0)  # For things that it does not.
-    repeated: float = _between(0.1, 0)  # For a concept used again.
-    heard: float = _between(1.0, 0)  # For phrases of an earlier window, or of an earlier sample.
+    expected: float = between(2.0, 0)  # For concepts by their M_I.
+    shown: float = between(0.1, 0)  # For words that their photo shows.
+    absent: float = between(0.1, 0)  # For things that it does not.
+    mistaken: float = between(0.5, 0)  # For "he" where it shows a woman, and the like.
+    repeated: float = between(0.2, 0)  # For a concept used again.
+    unknown: float = between(0.5, 0)  # For a word that no training text has twice.
+    length: float = between(0.025, 0)  # For any word, since a longer story collects more of the gains.
+    heard: float = between(1.0, 0)  # For phrases of an earlier window, or of an earlier sample.
 
 
 @dataclass
 class DecodingConfig:
-    method: str = _one_of("nucleus", "greedy", "beam", "counted")
-    temperature: float = _between(0.6, 1e-3)
-    top_p: float = _between(0.8, 1e-6, 1)
-    beams: int = _between(3, 1)
+    method: str = one_of("nucleus", "greedy", "beam", "counted")
+    temperature: float = between(0.9, 1e-3)
+    top_p: float = between(0.65, 1e-6, 1)
+    beams: int = between(3, 1)
     length_penalty: float = 1.0
-    no_repeat_ngram: int = _between(4, 0)  # Zero allows repeats.
-    repeat_penalty: float = _between(3.0, 0)  # A content word's odds are divided by 1 + this × its uses so far.
-    plan_boost: float = 1.5  # Added to the logit of a planned word in its passage, until it is used.
-    min_words: int = _between(7, 0)  # Of the first sentence of a passage of BART's, which left alone is curt.
-    candidates: int = _between(12, 1, 64)  # Nucleus samples to choose the story among.
-    strength: float = _between(1.0, 0, 4)  # Of a voice of BART's: 0 is none.
+    no_repeat_ngram: int = between(4, 0)  # Zero allows repeats.
+    repeat_penalty: float = between(6.0, 0)  # A content word's odds are divided by 1 + this × its uses so far.
+    plan_boost: float = 5.0  # Times its rarity, is added to the logit of a planned word in its passage, until used.
+    min_words: int = between(7, 0)  # Of the first sentence of a passage of BART's, which left alone is curt.
+    candidates: int = between(8, 1, 64)  # Nucleus samples to choose the story among.
+    strength: float = between(1.0, 0, 4)  # Of a voice of BART's: 0 is none.
     placeholders: bool = False  # Let `vst generate` write VIST's "[male]" and "location", as the references do.
-    dtype: str = _one_of("auto", *DTYPES)  # Of matrix products: bfloat16 on an accelerator, float32 on a CPU.
+    dtype: str = one_of("auto", *DTYPES)  # Of matrix products: bfloat16 on an accelerator, float32 on a CPU.
 
 
 @dataclass
 class Recipe:
-    seed: int = _between(0, 0, 2**32 - 1)
-    dtype: str = _one_of("bfloat16", *DTYPES)  # Of matrix products in training; the state is always float32.
-    saved_dtype: str = _free(_one_of("float32", "float16"))  # Of the weights in the model folder.
+    seed: int = between(0, 0, 2**32 - 1)
+    dtype: str = one_of("bfloat16", *DTYPES)  # Of matrix products in training; the state is always float32.
+    saved_dtype: str = resumable(one_of("float32", "float16"))  # Of the weights in the model folder.
     generated_corpus: bool = False  # Make up the data and the base models, as `smoke` does.
-    parallel: str = _free(_one_of(*PARALLEL))
-    shard_state: bool = _free(field(default=False))  # Split parameters and optimiser state over the devices.
-    remat: bool = _free(field(default=False))  # Compute BART's and the GAT's layers twice, to save memory.
-    log_every: int = _free(_between(20, 1))
-    checkpoint_every: int = _free(_between(100, 1))
-    keep_every: int = _free(_between(0, 0))  # Also keep a checkpoint at each multiple of this step; 0 keeps none.
-    sample_stories: int = _free(_between(4, 0, 64))  # Shown in TensorBoard at each validation.
+    parallel: str = resumable(one_of(*PARALLEL))
+    shard_state: bool = resumable(field(default=False))  # Split parameters and optimiser state over the devices.
+    remat: bool = resumable(field(default=False))  # Compute BART's and the GAT's layers twice, to save memory.
+    log_every: int = resumable(between(20, 1))
+    checkpoint_every: int = resumable(between(100, 1))
+    keep_every: int = resumable(between(0, 0))  # Also keep a checkpoint at each multiple of this step; 0 keeps none.
+    sample_stories: int = resumable(between(4, 0, 64))  # Shown in TensorBoard at each validation.
     data: DataConfig = field(default_factory=DataConfig)
     selector: SelectorConfig = field(default_factory=SelectorConfig)
     classifier: ClassifierConfig = field(default_factory=ClassifierConfig)
     writer: WriterConfig = field(default_factory=WriterConfig)
-    ranking: RankingConfig = _free(field(default_factory=RankingConfig))
-    decoding: DecodingConfig = _free(field(default_factory=DecodingConfig))
+    ranking: RankingConfig = resumable(field(default_factory=RankingConfig))
+    decoding: DecodingConfig = resumable(field(default_factory=DecodingConfig))
 
     def check(self) -> None:
         """Refuses settings that cannot work, by the name of their flag."""
@@ -243,38 +228,10 @@ class Recipe:
                 raise UserError(f"--config.{rule}")
 
 
-def _settings(config: Any, prefix: str, free: bool = True) -> Iterator[tuple[str, dataclasses.Field[Any], Any]]:
-    for spec in dataclasses.fields(config):
-        name, value = f"{prefix}.{spec.name}", getattr(config, spec.name)
-        if spec.metadata.get("free") and not free:
-            continue
-        if dataclasses.is_dataclass(value):
-            yield from _settings(value, name, free)
-        else:
-            yield name, spec, value
-
-
-def check_settings(config: Any, prefix: str) -> None:
-    """Holds each setting to its choices or its range."""
-    for name, spec, value in _settings(config, prefix):
-        choices, bounds = spec.metadata.get("choices"), spec.metadata.get("range")
-        if choices and value not in choices:
-            raise UserError(f"--{name} is {value!r}; choose from {', '.join(choices)}")
-        if bounds and not bounds[0] <= value <= bounds[1]:
-            raise UserError(f"--{name} is {value}; it must lie between {bounds[0]} and {bounds[1]}")
-
-
-def differences(was: Any, now: Any, prefix: str = "config", free: bool = False) -> str:
-    """Names the settings in which two configs of one type differ, the free ones only if asked; empty if none does."""
-    pairs = zip(_settings(was, prefix, free), _settings(now, prefix, free), strict=True)
-    return ", ".join(f"{name} was {old!r} and is now {new!r}" for (name, _, old), (_, _, new) in pairs if old != new)
-
-
 def feature_differences(was: DataConfig, now: DataConfig) -> str:
     """Those that make a model's parts useless on other data: in what the stories came with, they may differ."""
-    return differences(
-        was, dataclasses.replace(now, lexicon_from=was.lexicon_from, image_chat=was.image_chat), "config.data"
-    )
+    alike = dataclasses.replace(now, lexicon_from=was.lexicon_from, image_chat=was.image_chat)
+    return differences(was, alike, "config.data")
 
 
 def plain(recipe: Recipe) -> Recipe:
@@ -285,29 +242,3 @@ def plain(recipe: Recipe) -> Recipe:
     decoding.min_words = 0
     decoding.candidates, decoding.plan_boost, decoding.repeat_penalty = 1, 0.0, 5.0 * (decoding.method == "counted")
     return recipe
-
-
-def anchored(config: Any) -> Any:
-    """A copy with base models' folders made absolute. Stored as given, they would pass for hub names elsewhere."""
-    changes = {}
-    for spec in dataclasses.fields(config):
-        value = getattr(config, spec.name)
-        if dataclasses.is_dataclass(value):
-            changes[spec.name] = anchored(value)
-        elif spec.metadata.get("model") and value and Path(value).is_dir():
-            changes[spec.name] = str(Path(value).resolve())
-    return dataclasses.replace(config, **changes)
-
-
-def from_dict(kind: Any, values: dict[str, Any]) -> Any:
-    """The inverse of `dataclasses.asdict` after a trip through JSON."""
-    types = {spec.name: spec.type for spec in dataclasses.fields(kind)}
-
-    def restore(name: str, value: Any) -> Any:
-        if name not in types:
-            raise UserError(f"the stored recipe has a setting that this version lacks, {name!r}; upgrade vst_jax")
-        if isinstance(value, dict):
-            return from_dict(types[name], value)
-        return tuple(value) if isinstance(value, list) else value
-
-    return kind(**{name: restore(name, value) for name, value in values.items()})

@@ -4,7 +4,8 @@ import collections
 import contextlib
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
@@ -13,6 +14,7 @@ from vst_jax import hosts, report
 from vst_jax.concepts.personas import Personas, assigned, find
 from vst_jax.data import batches
 from vst_jax.data.albums import find_files
+from vst_jax.data.batches import Example
 from vst_jax.data.dataset import Prepared
 from vst_jax.errors import UserError
 from vst_jax.evaluation import layouts
@@ -60,10 +62,8 @@ def generate(
 
     def read(start: int) -> Batch:
         batch = batches.collate([examples[index] for index in own[start : start + size]])
-        return batch | {
-            "tags": to_model[batch["tags"]][..., : recipe.data.tags],
-            "persona": voices[own[start : start + size]],
-        }
+        tags = to_model[batch["tags"]][..., : recipe.data.tags]
+        return batch | {"tags": tags, "persona": voices[own[start : start + size]]}
 
     def tell() -> dict[str, Record]:
         drafts = itertools.chain.from_iterable(model.run(map(read, range(0, len(own), size)), seed, readable=False))
@@ -78,11 +78,8 @@ def generate(
             for draft, index in zip(tqdm(drafts, f"telling {split}", len(own), unit=" stories"), own, strict=True)
         }
 
-    told = {
-        key: record
-        for share in hosts.gather(json.dumps(hosts.together(tell)))
-        for key, record in json.loads(share).items()
-    }
+    shares = map(json.loads, hosts.gather(json.dumps(hosts.together(tell))))
+    told = {key: record for share in shares for key, record in share.items()}
     return (
         {
             "story_id": story["story_id"],
@@ -119,21 +116,20 @@ def generate_file(
 ) -> None:
     """`html` gets a gallery of the first albums beside their references, with those photos that are below `photos`."""
     with contextlib.ExitStack() as stack:
-        drafts = hosts.on_leader(
-            lambda: (
-                stack.enter_context(replacing(out)),
-                stack.enter_context(page_draft(html)),
-                find_files(photos) if photos else {},
-            )
-        )
+        draft = hosts.on_leader(lambda: stack.enter_context(replacing(out)))
+        page = hosts.on_leader(lambda: stack.enter_context(page_draft(html)))
+        files = hosts.on_leader(lambda: find_files(photos) if photos else None)
         records = list(generate(model, prepared, split, seed, persona))
-        if drafts:
-            drafts[0].write_text(layouts.write(records, layout), encoding="utf-8")
-        if drafts and drafts[1]:
-            references = collections.defaultdict(list)
-            for example in prepared.split(split):
-                references[example["album_id"]].append(" ".join(example["passages"]))
-            shown = set(list(references)[:_GALLERY])
-            page = report.gallery([record for record in records if record["album_id"] in shown], references, drafts[2])
-            drafts[1].write_text(page, encoding="utf-8")
+        if draft:
+            draft.write_text(layouts.write(records, layout), encoding="utf-8")
+        if page:
+            page.write_text(_gallery(records, prepared.split(split), files or {}), encoding="utf-8")
         hosts.together(stack.close)
+
+
+def _gallery(records: list[Record], examples: Sequence[Example], files: dict[str, Path]) -> str:
+    references = collections.defaultdict(list)
+    for example in examples:
+        references[example["album_id"]].append(" ".join(example["passages"]))
+    shown = set(list(references)[:_GALLERY])
+    return report.gallery([record for record in records if record["album_id"] in shown], references, files)

@@ -9,7 +9,7 @@ import numpy as np
 
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.concepts.plan import Maps
-from vst_jax.config import Recipe
+from vst_jax.config import WINDOW, Recipe
 from vst_jax.data import batches
 from vst_jax.data.batches import Example
 from vst_jax.data.dataset import Prepared
@@ -38,10 +38,8 @@ class Inspector:
         if (folder / MANIFEST).exists() or folder.parent.name != "selector":
             model = ModelFolder.load(folder)
             return cls(model.recipe, Lexicon.from_part(model.parts["lexicon"]), model.parts["selector"].arrays)
-        (recipe, fingerprint), prepared = (
-            workdir.read_run(folder.parents[2]),
-            Prepared.open(data or folder.parents[2] / "data"),
-        )
+        recipe, fingerprint = workdir.read_run(folder.parents[2])
+        prepared = Prepared.open(data or folder.parents[2] / "data")
         if prepared.fingerprint != fingerprint:
             raise UserError(f"{prepared.folder.parent}: is not the data that {folder.parents[2]} was trained on")
         return cls(recipe, prepared.lexicon, checkpoints.read(folder)["state"]["params"])
@@ -58,46 +56,43 @@ class Inspector:
         lexicon, config = self._selector.lexicon, self._selector.recipe.data
         if isinstance(story, StoryRecord):
             places = batches.windows(len(story.tags))[window][0]
-            tags = padded(
-                [[lexicon.ids[word] for word in story.tags[place] if word in lexicon.ids] for place in places],
-                config.tags,
-            )
+            rows = [[lexicon.ids[word] for word in story.tags[place] if word in lexicon.ids] for place in places]
+            tags = padded(rows, config.tags)
             candidates, ties = lexicon.graph.candidates(tags, config)
-            story = batches.filled(
-                {"features": story.seen.features[places], "tags": tags, "candidates": candidates, "ties": ties}
-            )
-        if story["features"].shape[1:] != lexicon.photo_centre.shape:
-            raise UserError("this story's features come from another backbone than this model's")
+            arrays = {"features": story.seen.features[places], "tags": tags, "candidates": candidates, "ties": ties}
+            story = batches.filled(arrays)
+        lexicon.check_features(story["features"])
         return batches.collate([story])
 
-    def maps(self, story: StoryRecord | Example, window: int = 0) -> Maps:
-        (plan,) = self._selector.plans(self._weights, self._batch(story, window), [0])
+    def _maps(self, batch: Batch) -> Maps:
+        (plan,) = self._selector.plans(self._weights, batch, [0])
         assert plan.maps
         return plan.maps
 
+    def maps(self, story: StoryRecord | Example, window: int = 0) -> Maps:
+        return self._maps(self._batch(story, window))
+
     def gold(self, example: Example) -> Maps:
         """The targets of Eq. 4 for a story that a person wrote; its clique is the gold concepts."""
-        marks = example["gold"][example["photo_mask"]]
-        m_c, nodes = np.outer(marks, marks) & ~np.eye(marks.size, dtype=bool), np.flatnonzero(marks)
+        batch, present = self._batch(example, 0), example["photo_mask"]
+        marks, paired = example["gold"][present], self._selector.paired(batch)[0, present]
+        m_c = np.outer(paired, paired) & ~np.eye(paired.size, dtype=bool)
         truth = {"m_c": m_c.astype(np.float32), "m_i": marks.astype(np.float32), "tau": 1.0, "eligible": marks}
-        return dataclasses.replace(self.maps(example), **truth, cliques=[nodes], scores=np.zeros(1))
+        return dataclasses.replace(self._maps(batch), **truth, cliques=[np.flatnonzero(marks)], scores=np.zeros(1))
 
     def reasons(self, story: StoryRecord | Example, window: int = 0) -> Reasons:
-        batch, maps, selector = self._batch(story, window), self.maps(story, window), self._selector
-        words, (photos, size) = selector.lexicon.words, np.add(maps.m_i.shape, (0, 1))
+        batch, selector = self._batch(story, window), self._selector
+        maps, words, graph = self._maps(batch), selector.lexicon.words, selector.lexicon.graph
+        photos, size = np.add(maps.m_i.shape, (0, 1))
         origins = [
             Origin(photo, words[word], words[seed], strength)
             for photo in range(photos)
-            for word, seed, strength in selector.lexicon.graph.origins(
-                batch["tags"][0, photo], batch["candidates"][0, photo]
-            )
+            for word, seed, strength in graph.origins(batch["tags"][0, photo], batch["candidates"][0, photo])
         ]
-        _, noted = selector.module.apply(
-            {"params": self._weights[0]}, selector.scoring_inputs(batch), self._weights[1], mutable="attention"
-        )
-        banded = np.array(jax.tree.leaves(noted)).reshape(
-            -1, len(batch["tags"][0]), selector.recipe.selector.heads, size, 3 * size
-        )
+        params, tables = self._weights
+        inputs = selector.scoring_inputs(batch)
+        _, noted = selector.module.apply({"params": params}, inputs, tables, mutable="attention")
+        banded = np.array(jax.tree.leaves(noted)).reshape(-1, WINDOW, selector.recipe.selector.heads, size, 3 * size)
         attention = np.zeros((len(banded), banded.shape[2], photos * size, (photos + 2) * size), np.float32)
         for photo in range(photos):  # A photo's nodes see those of the previous, the same and the next photo.
             attention[:, :, photo * size : (photo + 1) * size, photo * size : (photo + 3) * size] = banded[:, photo]

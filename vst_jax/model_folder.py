@@ -8,10 +8,11 @@ import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
-from vst_jax.config import Recipe, from_dict
+from vst_jax.config import Recipe
 from vst_jax.errors import UserError
 from vst_jax.files import PathLike, as_path, on_disk, read_json, replacing, write_json
 from vst_jax.parallel import Tree
+from vst_jax.settings import from_dict
 
 FORMAT_VERSION = 1
 MANIFEST = "model.json"

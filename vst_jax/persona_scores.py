@@ -22,29 +22,22 @@ class PersonaScorer:
         if "personas" not in model.parts:
             raise UserError(f"--model {folder}: has no personas")
         self._names, groups, self._classifier = list(PRESETS), list(PRESETS.values()), None
-        if (
-            "classifier" in model.parts
-        ):  # BART's voices have none, and are scored on the five presets by the judge alone.
+        # BART's voices have no classifiers, and are scored on the five presets by the judge alone.
+        if "classifier" in model.parts:
             own, self._params = Personas.from_part(model.parts["personas"]), model.parts["classifier"].arrays
             self._names, groups = own.names, own.traits
-            self._classifier = Classifier(
-                model.recipe, Lexicon.from_part(model.parts["lexicon"]), "float32", len(groups)
-            )
+            lexicon = Lexicon.from_part(model.parts["lexicon"])
+            self._classifier = Classifier(model.recipe, lexicon, "float32", len(groups))
         utterances, labels = grouped(prepared.split("train", "utterances"), groups)
         if len(set(labels)) < len(groups):
             raise UserError(f"--data {prepared.folder.parent}: lacks utterances of some of the model's personas")
         self._judge = personas.fit_judge([utterance["text"] for utterance in utterances], labels)
 
     def _scores(self, stories: Sequence[Told], wanted: np.ndarray) -> dict[str, Any]:
-        names, owners = (
-            self._names,
-            np.repeat(np.arange(len(stories)), [len(story.passages) for story in stories]),
-        )
-        albums, texts = (
-            np.array([story.album_id for story in stories]),
-            [text for story in stories for text in story.passages],
-        )
-        found = {}
+        texts = [text for story in stories for text in story.passages]
+        owners = np.repeat(np.arange(len(stories)), [len(story.passages) for story in stories])
+        albums = np.array([story.album_id for story in stories])
+        names, found = self._names, {}
         if self._classifier:
             agreed = self._classifier.predict(self._params, texts)[np.arange(len(texts)), wanted[owners]] == 1
             found = personas.accuracies(albums[owners].tolist(), wanted[owners], agreed, names)
@@ -71,11 +64,7 @@ class PersonaScorer:
         albums = {story.album_id for story in told}
         own = [story for story in references if story.album_id in albums]
         for side, stories in (("model", predictions), ("baseline", baseline and others)):
-            scores[side]["rouge_l"] = (
-                protocols.evaluate(stories, own, with_meteor=False)["rouge_l"] if stories else None
-            )
-        return {
-            "names": self._names,
-            "stories": len(told),
-            "baseline_is": "a model" if baseline else "people",
-        } | scores
+            overlap = protocols.evaluate(stories, own, with_meteor=False) if stories else {}
+            scores[side]["rouge_l"] = overlap.get("rouge_l")
+        writers = "a model" if baseline else "people"
+        return {"names": self._names, "stories": len(told), "baseline_is": writers} | scores

@@ -46,9 +46,8 @@ def study(
     systems = {name: scorer(stories, references) for name, stories in told.items()}
     found = {"tfidf": _validated(_tfidf, prepared, split, folds)}
     for name, config in classifiers.items():
-        found[name] = _cnn(
-            dataclasses.replace(first, classifier=config), prepared, root / "classifiers" / name, split, folds
-        )
+        recipe = dataclasses.replace(first, classifier=config)
+        found[name] = _cnn(recipe, prepared, root / "classifiers" / name, split, folds)
     with open_run(first, root / "discovery") as run:
         hosts.on_leader(lambda: run.workdir.claim(first, prepared.fingerprint))
         clusters = discover(first, prepared, run.fit)
@@ -82,20 +81,15 @@ def _validated(verdicts: _Verdicts, prepared: Prepared, split: str, folds: int) 
 
     def scored(utterances: Sequence[Example], numbers: np.ndarray, found: np.ndarray) -> dict[str, Any]:
         images, labels = [utterance["image"] for utterance in utterances], numbers[:, None] == np.arange(len(_GROUPS))
-        return metrics.summary(personas.balanced_accuracies(images, labels, found, list(PRESETS))) | {
-            "utterances": len(images)
-        }
+        accuracies = personas.balanced_accuracies(images, labels, found, list(PRESETS))
+        return metrics.summary(accuracies) | {"utterances": len(images)}
 
     (training, numbers), held_out = (grouped(prepared.split(name, "utterances"), _GROUPS) for name in ("train", split))
-    fold, pool = (
-        np.array([zlib.crc32(utterance["image"].encode()) % folds for utterance in training]),
-        np.array(training),
-    )
+    fold = np.array([zlib.crc32(utterance["image"].encode()) % folds for utterance in training])
     found = np.zeros((len(training), len(_GROUPS)), int)
     for number in range(folds):
-        found[fold == number] = verdicts(
-            pool[fold != number].tolist(), f"fold{number}", texts(pool[fold == number].tolist())
-        )
+        learned, left = (np.array(training)[part].tolist() for part in (fold != number, fold == number))
+        found[fold == number] = verdicts(learned, f"fold{number}", texts(left))
     return {
         "folds": scored(training, numbers, found),
         "split": scored(*held_out, verdicts(training, "all", texts(held_out[0]))),

@@ -14,14 +14,15 @@ from vst_jax import parallel
 from vst_jax.component import find
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.concepts.plan import Plan, clique_plan
-from vst_jax.concepts.ranking import Ranker
-from vst_jax.config import Recipe, check_settings
+from vst_jax.concepts.ranking import Ranker, Sight
+from vst_jax.config import Recipe
 from vst_jax.errors import UserError
 from vst_jax.files import PathLike
 from vst_jax.model_folder import ModelFolder
 from vst_jax.models import weights
 from vst_jax.parallel import Batch, Devices, Tree
 from vst_jax.selectors import Selector
+from vst_jax.settings import check_settings
 from vst_jax.writers import Writer
 
 _BATCH = [32], [256]  # Stories a device.
@@ -74,10 +75,9 @@ class Pipeline:
         return self.devices.share(self.writer.ready_weights(self.model.parts["writer"].arrays))
 
     def with_candidates(self, batch: Batch) -> Batch:
+        lexicon, config = self.lexicon, self.model.recipe.data
         graphs = [
-            self.lexicon.graph.candidates(
-                tags, self.model.recipe.data, [self.lexicon.forms.get(word, -1) for word in words]
-            )
+            lexicon.graph.candidates(tags, config, [lexicon.forms.get(word, -1) for word in words])
             for tags, words in zip(batch["tags"], batch.get("excluded", itertools.repeat(())), strict=False)
         ]
         candidates, ties = map(np.stack, zip(*graphs, strict=True))
@@ -112,31 +112,21 @@ class Pipeline:
             plan = clique_plan(maps.candidates, maps.m_c, maps.m_i, self.model.recipe.selector.cliques, wishes["tau"])
         concepts = wishes.get("plan") or plan.concepts
         included = wishes.get("included") or [[]] * len(concepts)
-        return Plan(
-            [list(dict.fromkeys([*wanted, *own])) for wanted, own in zip(included, concepts, strict=True)], plan.maps
-        )
+        joined = [list(dict.fromkeys([*wanted, *own])) for wanted, own in zip(included, concepts, strict=True)]
+        return Plan(joined, plan.maps)
 
     def _draft(self, batch: Batch, story: int, plan: Plan, samples: list[list[str]]) -> Draft:
         recipe, photos = self.model.recipe, len(plan.concepts)
         scores = -np.arange(len(samples), dtype=float)
         if recipe.decoding.method == "nucleus" and recipe.decoding.candidates > 1:
             fits = self.lexicon.fits(batch["seen" if "seen" in batch else "features"][story][:photos])
-            scores = np.array(
-                Ranker(self.lexicon, recipe.ranking).scores(
-                    samples, fits, batch["excluded"][story] if "excluded" in batch else ()
-                )
-            )
-        order, tags = (
-            np.argsort(-scores, kind="stable"),
-            [self.lexicon.spell(row) for row in batch["tags"][story][:photos]],
-        )
-        return Draft(
-            tags,
-            self.selector.candidate_words(batch, story),
-            plan,
-            [samples[index] for index in order],
-            scores[order].tolist(),
-        )
+            excluded = batch["excluded"][story] if "excluded" in batch else ()
+            sight = Sight(fits, plan.maps.chances() if plan.maps else {})
+            scores = np.array(Ranker(self.lexicon, recipe.ranking).scores(samples, sight, excluded))
+        order = np.argsort(-scores, kind="stable")
+        tags = [self.lexicon.spell(row) for row in batch["tags"][story][:photos]]
+        candidates = self.selector.candidate_words(batch, story)
+        return Draft(tags, candidates, plan, [samples[index] for index in order], scores[order].tolist())
 
 
 def _story_seeds(batch: Batch, seed: int) -> list[int]:

@@ -30,17 +30,15 @@ def reproduce(
     Every host of a cluster calls it, with a workdir that they all see.
     """
     root, first = absolute(workdir), next(iter(recipes.values()))
-    prepared = prepare(
-        first.data, sources, root / "data", first.parallel
-    )  # Quick when repeated: embeddings are cached.
+    # Quick when repeated, since embeddings are cached.
+    prepared = prepare(first.data, sources, root / "data", first.parallel)
     references = layouts.read(sources.vist or "", split)
     trained: dict[str, Path] = {}
     scores: dict[str, dict[str, Any]] = {}
     for name, recipe in recipes.items():
         logging.getLogger(__name__).info("%s (%d of %d)", name, len(scores) + 1, len(recipes))
-        scores[name] = _system(
-            _reusing(recipe, root / name / "model", trained), prepared, references, root / name, split
-        )
+        reusing = _reusing(recipe, root / name / "model", trained)
+        scores[name] = _system(reusing, prepared, references, root / name, split)
 
     albums = {example["album_id"] for example in prepared.split(split)}
     people = [story for story in references if story.album_id in albums]
@@ -68,9 +66,8 @@ def _reusing(recipe: Recipe, model: Path, trained: dict[str, Path]) -> Recipe:
     """Takes each part that an earlier system has trained alike from there, and notes the others in `trained`."""
     for name in ("selector", "writer", *["classifier"] * (recipe.classifier.personas != "none")):
         part = getattr(recipe, name)
-        attention = (
-            repr(dataclasses.replace(recipe.writer, kind="ks")) if name == "selector" and part.kind == "c_attn" else ""
-        )
+        reads_ks = name == "selector" and part.kind == "c_attn"
+        attention = repr(dataclasses.replace(recipe.writer, kind="ks")) if reads_ks else ""
         if earlier := trained.get(attention) or trained.get(repr(part)):
             stages = [spec.name for spec in dataclasses.fields(part) if spec.name.endswith("schedule")]
             skipped = {stage: dataclasses.replace(getattr(part, stage), epochs=0.0) for stage in stages}

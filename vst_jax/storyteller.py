@@ -78,10 +78,8 @@ class Storyteller:
         """A story for each album, in batches. It takes the keywords of `tell`."""
         if isinstance(albums, str | os.PathLike):
             raise UserError(f"tell_many takes a list of albums; for the one album {albums}, call tell")
-        return [
-            stories[0]
-            for stories in self._tell(map(self._see, list(map(list_album, albums))), persona, seed, 1, **wishes)
-        ]
+        listed = list(map(list_album, albums))  # Any wrong name is found before the long work.
+        return [stories[0] for stories in self._tell(map(self._see, listed), persona, seed, 1, **wishes)]
 
     def tell_samples(
         self, photos: Album, samples: int, persona: str | None = None, seed: int = 0, **wishes: Any
@@ -105,8 +103,7 @@ class Storyteller:
 
         With `tau`, the plan is the largest clique at that τ. Or `plan` gives each photo's concepts outright.
         """
-        if story.seen.features.shape[1:] != self._pipeline.lexicon.photo_centre.shape:
-            raise UserError("this story's features come from another backbone than this model's")
+        self._pipeline.lexicon.check_features(story.seen.features)
         if tau is not None and not 0 < tau <= 1:
             raise UserError(f"tau must lie above 0 and at most at 1, not {tau}")
         if plan is not None and (isinstance(plan, str) or len(plan) != len(story.sentences)):

@@ -59,19 +59,24 @@ class Selector:
         features, order = batch["features"] * batch["features"].shape[-1] ** 0.5, own["SequenceEncoder_0"]
         x = _linear(order["photo"], functional.dropout(features, self._config.dropout, training)) + order["positions"]
         both = torch.cat([_gru(order["forward"], x), _gru(order["backward"], x.flip(1)).flip(1)], -1)
-        photos = functional.dropout(_norm(order["LayerNorm_0"], x + 2 * both), self._config.dropout, training)[
-            :, :, None
-        ]
+        photos = _norm(order["LayerNorm_0"], x + 2 * both)[:, :, None]
+        photos = functional.dropout(photos, self._config.dropout, training)
         cosines = features @ tables["embeddings"].T
         cosines = cosines / (cosines.std(-1, correction=0, keepdim=True) + 1e-6)
+        places, tags = words % cosines.shape[-1], batch["tags"]
+
+        def over_photos(values: Tensor) -> Tensor:
+            totals = torch.zeros_like(cosines, dtype=torch.float32).scatter_add(-1, places, values * (words >= 0))
+            return totals.mean(1, keepdim=True).expand_as(totals).gather(-1, places)
+
+        ranks = ((words[..., None] == tags[:, :, None]) * torch.linspace(2, 0.5, tags.shape[-1], device=DEVICE)).sum(-1)
+        pooled = cosines, cosines.mean(1, keepdim=True), cosines.amax(1, keepdim=True).relu()
         hints = [
-            (batch["ties"] + 0.01).log() / 2 + 1,
+            *((ties + 0.01).log() / 2 + 1 for ties in (batch["ties"], over_photos(batch["ties"]))),
             tables["story_counts"].log1p()[words] / 2 - 2,
-            (words[..., None] == batch["tags"][:, :, None]).any(-1),
-            *(
-                values.gather(-1, words % values.shape[-1]) / 2
-                for values in (cosines, cosines.mean(1, keepdim=True).expand_as(cosines))
-            ),
+            ranks,
+            2 * over_photos(ranks),
+            *(values.expand_as(cosines).gather(-1, places) / 2 for values in pooled),
         ]
         concepts = _linear(own["word"], tables["embeddings"] * tables["embeddings"].shape[-1] ** 0.5)[words]
         gated = _linear(own["hints"], torch.stack(hints, -1)) + concepts * _linear(own["gate"], photos)
@@ -89,31 +94,23 @@ class Selector:
 
     def _logits(self, stories: int, training: bool) -> tuple[Tensor, Tensor]:
         batch, params, config = {name: rows[:stories] for name, rows in self._batch.items()}, self._params, self._config
-        nodes, own, apart = (
-            self._nodes(batch, training),
-            params["GraphEncoder_0"],
-            ~self._edges(batch["candidates"])[:, None],
-        )
+        nodes, own = self._nodes(batch, training), params["GraphEncoder_0"]
+        apart = ~self._edges(batch["candidates"])[:, None]
         x = nodes.flatten(1, 2)
         for index in range(config.layers):
             layer = own[f"GatLayer_{index}"]
-            messages = (
-                _linear(layer["message"], _norm(own[f"LayerNorm_{index}"], x))
-                .unflatten(-1, (config.heads, -1))
-                .transpose(1, 2)
-            )
+            messages = _linear(layer["message"], _norm(own[f"LayerNorm_{index}"], x))
+            messages = messages.unflatten(-1, (config.heads, -1)).transpose(1, 2)
             target, source = torch.einsum("bhns,ths->tbhn", messages, layer["attention"])
-            weights = (
-                functional.leaky_relu(target[..., None] + source[:, :, None], 0.2).masked_fill(apart, -1e9).softmax(-1)
-            )
+            scores = functional.leaky_relu(target[..., None] + source[:, :, None], 0.2)
+            weights = scores.masked_fill(apart, -1e9).softmax(-1)
             x = x + functional.elu((weights @ messages).transpose(1, 2).flatten(2))
         x = _norm(own[f"LayerNorm_{config.layers}"], x).reshape(nodes.shape)
         concepts = x[:, :, 1:]
         m_c = _linear(params["W_a"], concepts.flatten(1, 2)) @ _linear(params["W_b"], concepts.flatten(1, 2)).mT
         m_i = (_linear(params["W_c"], x[:, :, :1]) * _linear(params["W_d"], concepts)).sum(-1)
-        return (m_c + m_c.mT).float() / (2 * config.width) + params["offsets"][0], m_i.float() / config.width + params[
-            "offsets"
-        ][1]
+        for_pairs, for_photos = params["offsets"]
+        return (m_c + m_c.mT).float() / (2 * config.width) + for_pairs, m_i.float() / config.width + for_photos
 
     @torch.no_grad()
     def maps(self, stories: int, returned: bool = False) -> list[np.ndarray] | None:
@@ -130,9 +127,8 @@ class Selector:
         gold, real = self._batch["gold"][:stories], self._batch["candidates"][:stories] >= 0
         with self._autocast:
             m_c, m_i = self._logits(stories, True)
-        loss = self._config.lambda_c * error(m_c, _pairs(gold), _pairs(real)) + self._config.lambda_i * error(
-            m_i, gold, real
-        )
+        loss = self._config.lambda_c * error(m_c, _pairs(gold), _pairs(real))
+        loss = loss + self._config.lambda_i * error(m_i, gold, real)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self._trained, 1.0)
         self._optimiser.step()

@@ -47,7 +47,6 @@ def main(argv: list[str]) -> None:
         print(f"\n{personas['stories']} stories in personas, and persona-blind ones by {personas['baseline_is']}")
         print(f"{'':<12}{'model':>7}{'blind':>9}")
         for name in (*personas["names"], "mean", "judge", "rouge_l"):
-            ours, blind = (
-                "–" if (x := personas[side].get(name)) is None else f"{x:.2f}" for side in ("model", "baseline")
-            )
+            figures = (personas[side].get(name) for side in ("model", "baseline"))
+            ours, blind = ("–" if figure is None else f"{figure:.2f}" for figure in figures)
             print(f"{name:<12}{ours:>7}{blind:>9}")

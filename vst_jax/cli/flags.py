@@ -26,6 +26,7 @@ _SOURCES = {
     "image_chat": "Image-Chat's folder, with train.json, for recipes with personas.",
     "photos": "Where the photos are, at any depth, if not below --vist.",
     "centre_photos": "Any photos outside val and test, whose mean is taken as the mean photo.",
+    "centre_captions": "A JSON file {file name: [captions]} of those photos, to move their mean towards VIST's.",
     "features": "A folder of ID.npy features, at any depth, to use in place of the backbone.",
     "tags": "A JSON file {photo: [tags]} to use in place of the tagger.",
 }

@@ -40,14 +40,5 @@ def main(argv: list[str]) -> None:
             raise UserError("--html and --out must name different files")
         devices = parallel.own_devices(flags["config.parallel"])
         pipeline = hosts.together(lambda: Pipeline.load(model, devices, **flags.decoding()))
-        generate_file(
-            pipeline,
-            prepared,
-            flags["split"],
-            out,
-            flags["layout"],
-            flags["seed"],
-            flags["persona"],
-            flags["html"],
-            flags["photos"],
-        )
+        options = {name: flags[name] for name in ("layout", "seed", "persona", "html", "photos")}
+        generate_file(pipeline, prepared, flags["split"], out, **options)

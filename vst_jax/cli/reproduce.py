@@ -27,10 +27,8 @@ def main(argv: list[str]) -> None:
         from vst_jax.data.corpus import Sources
         from vst_jax.evaluation import persona_tables, tables
 
-        paper, where = (
-            persona_study if flags["paper"] == "persona" else reproduction,
-            (flags["workdir"], flags["split"]),
-        )
+        paper = persona_study if flags["paper"] == "persona" else reproduction
+        where = flags["workdir"], flags["split"]
         systems = {name: recipes.load(f"{name}:{flags['size']}") for name in paper.SYSTEMS}
         if paper is persona_study:
             text = persona_tables.markdown(persona_study.study(systems, CLASSIFIERS, Sources(**sources), *where))

@@ -32,10 +32,8 @@ def main(argv: list[str]) -> None:
         from vst_jax import report
         from vst_jax.storyteller import Storyteller
 
-        teller, wishes = (
-            Storyteller.load(flags["model"], **flags.decoding()),
-            {name: flags[name] for name in ("include", "exclude", "strength")},
-        )
+        teller = Storyteller.load(flags["model"], **flags.decoding())
+        wishes = {name: flags[name] for name in ("include", "exclude", "strength")}
         stories = teller.tell_samples(album, flags["samples"], flags["persona"], flags["seed"], **wishes)
         if draft:
             draft.write_text(report.story_page(stories[0]), encoding="utf-8")

@@ -1,16 +1,19 @@
 """The concept vocabulary, with all that the training split taught about its words."""
 
+import collections
 import dataclasses
 import functools
+import re
 from collections.abc import Iterable, Sequence
 from typing import Self
 
 import numpy as np
 
 from vst_jax.arrays import Bool, Float, Int
-from vst_jax.concepts import tagger
+from vst_jax.concepts import prose, tagger
 from vst_jax.concepts.graph import ConceptGraph
 from vst_jax.config import DataConfig
+from vst_jax.errors import UserError
 from vst_jax.model_folder import Part
 
 
@@ -35,9 +38,29 @@ class Lexicon:
         return [self.words[index] for index in ids if index >= 0]
 
     @functools.cached_property
+    def _forms_of(self) -> dict[int, list[str]]:
+        forms = collections.defaultdict(list)
+        for form, concept in self.forms.items():
+            forms[concept].append(form)
+        return dict(forms)
+
+    def all_forms(self, word: str) -> list[str]:
+        """The known forms of a word's concept, or just the word if it has none."""
+        return self._forms_of[concept] if (concept := self.forms.get(word, -1)) >= 0 else [word]
+
+    def concepts_of(self, text: str) -> list[int]:
+        """The ids for those of a text's words that are known forms of a concept."""
+        return [concept for word in re.findall("[a-z]+", text.lower()) if (concept := self.forms.get(word, -1)) >= 0]
+
+    @functools.cached_property
     def rarities(self) -> Float[np.ndarray, " words"]:
         """From near 0 for the commonest story word to 1 for one that no story uses."""
         return 1 - np.log1p(self.story_counts) / np.log(2 * self.story_counts.max() + 2)
+
+    def rarity(self, word: str) -> float:
+        """That of its concept. A word with none has a little, unless it is a function word."""
+        concept = self.forms.get(word, -1)
+        return float(self.rarities[concept]) if concept >= 0 else 0.1 * (word not in prose.FUNCTION_WORDS)
 
     @functools.cached_property
     def visible(self) -> Bool[np.ndarray, " words"]:
@@ -56,15 +79,18 @@ class Lexicon:
             fits[:, self.tag_counts > 0] = tagger.standard_cosines(features, self.tag_vectors)
         return fits
 
+    def check_features(self, features: Float[np.ndarray, "photos features"]) -> None:
+        if features.shape[1:] != self.photo_centre.shape:
+            raise UserError("this story's features come from another backbone than this model's")
+
     def to_part(self) -> Part:
         """Its words are the concepts, and then the other known words."""
         arrays = dataclasses.asdict(self)
         others = {word: concept for word, concept in arrays.pop("forms").items() if word not in self.ids}
         words = [*arrays.pop("words"), *others]
         # Only their directions count, so a byte for each number is enough.
-        arrays["tag_vectors"] = (
-            (127 * self.tag_vectors / np.abs(self.tag_vectors).max(axis=1, keepdims=True)).round().astype(np.int8)
-        )
+        peaks = np.abs(self.tag_vectors).max(axis=1, keepdims=True)
+        arrays["tag_vectors"] = (127 * self.tag_vectors / peaks).round().astype(np.int8)
         return Part(arrays | {"form_ids": np.array(list(others.values()), np.int32)}, words)
 
     @classmethod

@@ -1,5 +1,6 @@
 """From correlation maps to the plan: the concepts that each photo's passage should use."""
 
+import collections
 import dataclasses
 import functools
 
@@ -39,6 +40,14 @@ class Maps:
             rest = own[~chosen & (self.eligible.flat[own] | (not eligible))]
             nodes += [*own[chosen], *rest[: None if count is None else max(count - chosen.sum(), 0)]]
         return np.array(nodes, int)
+
+    def chances(self) -> dict[str, float]:
+        """Each candidate word's M_I, summed over the photos."""
+        totals: dict[str, float] = collections.defaultdict(float)
+        for words, row in zip(self.candidates, self.m_i.tolist(), strict=True):
+            for word, chance in zip(words, row, strict=False):
+                totals[word] += chance
+        return dict(totals)
 
     def node(self, index: int) -> tuple[int, str]:
         """A node's photo and word."""
@@ -92,9 +101,8 @@ def clique_plan(
         found = search(dataclasses.replace(config, min_size=low, max_size=high))
     else:
         for low in range(_LARGEST, 1, -1):
-            if (
-                found := search(dataclasses.replace(config, tau=tau, tau_floor=tau, min_size=low, max_size=_LARGEST))
-            ).cliques:
+            fixed = dataclasses.replace(config, tau=tau, tau_floor=tau, min_size=low, max_size=_LARGEST)
+            if (found := search(fixed)).cliques:
                 break
         else:
             raise UserError(
@@ -104,9 +112,9 @@ def clique_plan(
     picked = np.zeros(m_i.shape, bool)
     strongest = np.argsort(np.where(eligible, -m_i, np.inf), axis=None, kind="stable")[: min(low, eligible.sum())]
     picked.flat[found.cliques[0] if found.cliques else strongest] = True
-    if config.cover:
-        for photo in np.flatnonzero(real.any(axis=1) & ~picked.any(axis=1)):
+    for photo, seeds in enumerate(real & (np.arange(m_i.shape[1]) < config.cover)):
+        if seeds.any() and not picked[photo, seeds].any():
             unused = ~np.isin(words[photo], words[picked])
-            picked[photo, np.where(real[photo], m_i[photo] + unused, -1).argmax()] = True
+            picked[photo, np.where(seeds, m_i[photo] + unused, -1).argmax()] = True
     maps = Maps(candidates, m_c, m_i, found.tau, found.cliques, found.scores, eligible)
     return Plan(picked_words(candidates, picked, m_i), maps)

@@ -3,18 +3,21 @@
 import collections
 import dataclasses
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from vst_jax.arrays import Float
-from vst_jax.concepts import prose, sensitive
+from vst_jax.concepts import sensitive
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.config import RankingConfig
 
 _TOKEN = re.compile(r"[a-z]+|[.!?]")
 _SHOWN, _ABSENT = 1.5, 0.5  # A word's standardised cosine above which a photo shows it, and below which it does not.
 _FORBIDDEN = 100.0
+_SIGNS = {"expected": 1, "shown": 1, "absent": -1, "mistaken": -1, "repeated": -1, "unknown": -1, "length": -1}
+_MALE = frozenset("he him his himself man men boy guy".split())
+_FEMALE = frozenset("she her hers herself woman women girl lady".split())
 
 
 def _tokens(text: str) -> list[str]:
@@ -26,19 +29,22 @@ def _grams(tokens: Sequence[str], order: int) -> list[tuple[str, ...]]:
 
 
 @dataclasses.dataclass(frozen=True)
+class Sight:
+    """What a story is held to."""
+
+    fits: Float[np.ndarray, "photos words"]  # As `Lexicon.fits` gives them.
+    chances: Mapping[str, float]  # That a person's story would use a concept.
+
+
+@dataclasses.dataclass(frozen=True)
 class Ranker:
     lexicon: Lexicon
     config: RankingConfig
 
-    def _rarity(self, word: str) -> float:
-        """From 0 for a function word to about 1 for the rarest concept."""
-        concept = self.lexicon.forms.get(word, -1)
-        return self.lexicon.rarities[concept] if concept >= 0 else 0.1 * (word not in prose.FUNCTION_WORDS)
-
     def consensus(self, stories: Sequence[Sequence[str]]) -> Float[np.ndarray, " stories"]:
         """Each story's mean cosine to the others, over n-grams that are weighted by their rarest word."""
         texts, agreement = [_tokens(" ".join(story)) for story in stories], np.zeros(len(stories))
-        rarity = {word: self._rarity(word) + 0.05 for text in texts for word in text}
+        rarity = {word: self.lexicon.rarity(word) + 0.05 for text in texts for word in text}
         for order in (1, 2, 3):
             columns: dict[tuple[str, ...], int] = {}
             rows = [[columns.setdefault(gram, len(columns)) for gram in _grams(text, order)] for text in texts]
@@ -50,37 +56,43 @@ class Ranker:
             agreement += (vectors * (vectors.sum(axis=0) - vectors)).sum(axis=1) / max(len(texts) - 1, 1)
         return agreement / 3
 
-    def measures(self, story: Sequence[str], fits: Float[np.ndarray, "photos words"]) -> dict[str, float]:
-        """Each is a sum over the story's words, for each photo."""
-        lexicon, used = self.lexicon, collections.Counter[int]()
-        shown = absent = unknown = 0.0
-        for passage, fit in zip(story, fits, strict=True):
-            for word in _tokens(passage):
-                unknown += len(word) > 2 and word not in lexicon.forms
-                if (concept := lexicon.forms.get(word, -1)) >= 0:
-                    used[concept] += 1
-                    if used[concept] == 1 and lexicon.visible[concept]:
-                        shown += lexicon.rarities[concept] * np.clip(fit[concept] - _SHOWN, 0, 2)
-                        absent += lexicon.rarities[concept] * np.clip(_ABSENT - fit[concept], 0, 2)
-        repeated = sum(lexicon.rarities[concept] * (count - 1) for concept, count in used.items())
-        sums = {"shown": shown, "absent": absent, "repeated": repeated, "unknown": unknown}
+    def measures(self, story: Sequence[str], sight: Sight) -> dict[str, float]:
+        """Each is a sum over the story's words, for each photo. A concept counts by its rarity."""
+        lexicon, used, sums = self.lexicon, collections.Counter[int](), dict.fromkeys(_SIGNS, 0.0)
+        for passage, fit in zip(story, sight.fits, strict=True):
+            tokens = _tokens(passage)
+            sums["length"] += len(tokens)
+            sums["unknown"] += sum(len(word) > 2 and word not in lexicon.forms for word in tokens)
+            sums["mistaken"] += self._mistaken(tokens, fit)
+            for concept in lexicon.concepts_of(passage):
+                used[concept] += 1
+                rarity = lexicon.rarities[concept]
+                if used[concept] > 1:
+                    sums["repeated"] += rarity
+                    continue
+                sums["expected"] += rarity * sight.chances.get(lexicon.words[concept], 0)
+                if lexicon.visible[concept]:
+                    sums["shown"] += rarity * min(max(fit[concept] - _SHOWN, 0), 2)
+                    sums["absent"] += rarity * min(max(_ABSENT - fit[concept], 0), 2)
         return {name: float(total) / len(story) for name, total in sums.items()}
 
-    def scores(self, stories: Sequence[Sequence[str]], fits: np.ndarray, excluded: Collection[str] = ()) -> list[float]:
-        config, totals = self.config, []
-        for story, agreement in zip(stories, self.consensus(stories), strict=True):
-            own, text = self.measures(story, fits), " ".join(story)
-            flawed = (
-                sensitive.offends(text) or len(set(story)) < len(story) or not set(excluded).isdisjoint(_tokens(text))
-            )
-            total = (
-                agreement
-                + config.shown * own["shown"]
-                - config.absent * own["absent"]
-                - config.repeated * own["repeated"]
-            )
-            totals.append(float(total - own["unknown"] - _FORBIDDEN * flawed))
-        return totals
+    def _mistaken(self, tokens: Sequence[str], fit: Float[np.ndarray, " words"]) -> float:
+        """How clearly the photo shows a woman, if its passage speaks of men alone; and the other way round."""
+        ids = self.lexicon.ids
+        men, women = (not words.isdisjoint(tokens) for words in (_MALE, _FEMALE))
+        if men == women or not {"man", "woman"} <= ids.keys():
+            return 0.0
+        return min(max((fit[ids["woman"]] - fit[ids["man"]]) * (1 if men else -1) - _ABSENT, 0), 2)
+
+    def scores(self, stories: Sequence[Sequence[str]], sight: Sight, excluded: Collection[str] = ()) -> list[float]:
+        totals = self.consensus(stories)
+        for index, story in enumerate(stories):
+            for name, amount in self.measures(story, sight).items():
+                totals[index] += _SIGNS[name] * getattr(self.config, name) * amount
+            text = " ".join(story)
+            if sensitive.offends(text) or len(set(story)) < len(story) or not set(excluded).isdisjoint(_tokens(text)):
+                totals[index] -= _FORBIDDEN
+        return totals.tolist()
 
 
 def freshest(stories: Sequence[list[str]], scores: Sequence[float], earlier: Sequence[str], penalty: float) -> int:

@@ -39,8 +39,7 @@ class Steering:
         unwanted = {word.lower() for word in plain_words(exclude, "exclude")}
         if len(unwanted) > MAX_EXCLUDED:
             raise UserError(f"exclude takes at most {MAX_EXCLUDED} words, not {len(unwanted)}")
-        concepts = {lexicon.forms.get(word, -1) for word in unwanted} - {-1}
-        unwanted |= {form for form, concept in lexicon.forms.items() if concept in concepts}
+        unwanted = {form for word in unwanted for form in lexicon.all_forms(word)}
         included = [(word, int(photo) - 1 if photo else None) for word, photo in _parsed(include, "include")]
         for word, _ in included:
             if word.lower() in unwanted or sensitive.offends(word):

@@ -8,6 +8,7 @@ from vst_jax.arrays import Float, Int
 
 PROMPT = "a photo of {}"
 NOT_TAGS = frozenset({"background", "foreground", "image", "photo", "photograph", "pic", "picture"})  # True of any.
+_SMOOTHING = 2.3  # Added to the variance along every direction, in units of the mean variance.
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -17,6 +18,12 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 def centred(vectors: Float[np.ndarray, "*batch width"], centre: Float[np.ndarray, " width"]) -> np.ndarray:
     """Removes what all photos, or all texts, have in common. What is left is comparable between the two."""
     return unit(unit(vectors) - centre)
+
+
+def whitening(features: Float[np.ndarray, "photos width"]) -> Float[np.ndarray, "width width"]:
+    """The inverse of their smoothed covariance. Times this, a word's mean photo is what tells it from other photos."""
+    width = features.shape[1]
+    return np.linalg.inv(features.T @ features / len(features) + _SMOOTHING / width * np.eye(width, dtype=np.float32))
 
 
 def best_of(scores: Float[np.ndarray, "rows choices"], count: int) -> Int[np.ndarray, "rows count"]:
@@ -44,9 +51,7 @@ def tag(
 ) -> Int[np.ndarray, "photos top"]:
     """The best words for each centred feature; -1 if there are too few. Only words with a count have `vectors`."""
     taggable = np.flatnonzero(counts)
-    scores, allowed = (
-        standard_cosines(features, vectors) + prior * np.log(counts[taggable]),
-        ~np.isin(taggable, excluded),
-    )
+    scores = standard_cosines(features, vectors) + prior * np.log(counts[taggable])
+    allowed = ~np.isin(taggable, excluded)
     best = taggable[allowed][best_of(scores[:, allowed], top)]
     return np.pad(best, ((0, 0), (0, top - best.shape[1])), constant_values=-1).astype(np.int32)

@@ -68,9 +68,8 @@ def _folder(folder: PathLike) -> list[Path]:
 
 def list_album(album: Album) -> list[Photo]:
     """An album's photos in the order given. A folder stands for its photos, in capture order or else by name."""
-    single = isinstance(album, str | bytes | os.PathLike | Image.Image) or (
-        isinstance(album, np.ndarray) and album.ndim < 4
-    )
+    one_array = isinstance(album, np.ndarray) and album.ndim < 4
+    single = one_array or isinstance(album, str | bytes | os.PathLike | Image.Image)
     items: Iterable[Photo] = [album] if single else album  # type: ignore[list-item, assignment]
     found = (_folder(item) if isinstance(item, str | os.PathLike) and Path(item).is_dir() else [item] for item in items)
     photos: list[Photo] = list(itertools.islice(itertools.chain.from_iterable(found), MAX_PHOTOS + 1))

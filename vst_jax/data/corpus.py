@@ -32,6 +32,7 @@ class Sources:
     image_chat: PathLike | None = None
     photos: PathLike | None = None  # Where the photos are, if not below `vist`.
     centre_photos: PathLike | None = None  # Any photos outside val and test, to take the mean photo from.
+    centre_captions: PathLike | None = None  # `{file name: [captions]}` of those photos.
     features: PathLike | None = None  # `{id}.npy` files at any depth, in place of the backbone.
     tags: PathLike | None = None  # `{photo: [tags]}`, in place of the tagger.
     stories: PathLike | None = None  # A user's own, in place of VIST.
@@ -49,9 +50,9 @@ class Space:
 class Corpus:
     def __init__(self, sources: Sources, config: DataConfig, devices: Devices) -> None:
         self.sources, self.config, self._devices = sources, config, devices
-        self.lexicon = (
-            Lexicon.from_part(ModelFolder.load(config.lexicon_from).parts["lexicon"]) if config.lexicon_from else None
-        )
+        self.lexicon: Lexicon | None = None
+        if config.lexicon_from:
+            self.lexicon = Lexicon.from_part(ModelFolder.load(config.lexicon_from).parts["lexicon"])
         self._unreadable: set[str] = set()
         self._files: dict[str, Path] | None = None
         if root := sources.vist:
@@ -79,15 +80,18 @@ class Corpus:
         }
         if not stand_ins:
             return space
+        centred = features.centre_all(features.embed_captions(self.text_embedder, stand_ins), self._mean_caption)
+        return Space(space.vectors | centred, space.centre, frozenset(stand_ins))
+
+    @functools.cached_property
+    def _mean_caption(self) -> np.ndarray:
+        """A few thousand training photos give it: where they have files, the rest need not be embedded."""
         training = self.captions["train"]
-        # Where the training photos have files, a few thousand of their captions give the mean caption.
         sample = [photo for photo in self.photo_ids["train"] if photo in training][:5000]
         if not sample:
-            raise UserError(f"{self.sources.vist}: captions can stand in only if the training split has captions too")
-        vectors = features.embed_captions(self.text_embedder, {photo: training[photo] for photo in sample} | stand_ins)
-        centre = features.mean_direction([vectors[photo] for photo in sample])
-        centred = features.centre_all({photo: vectors[photo] for photo in stand_ins}, centre)
-        return Space(space.vectors | centred, space.centre, frozenset(stand_ins))
+            raise UserError(f"{self.sources.vist}: to use any captions, the training split must have captions too")
+        vectors = features.embed_captions(self.text_embedder, {photo: training[photo] for photo in sample})
+        return features.mean_direction(vectors.values())
 
     @functools.cached_property
     def backbone(self) -> Space:
@@ -109,11 +113,8 @@ class Corpus:
         if split not in self.config.caption_splits:  # A photo may be in two splits.
             known, captioned = known - captioned, set()
         stories = self.stories[split]
-        kept = [
-            s
-            for s in stories
-            if (s.roles or len(s.photo_ids) == WINDOW) and known >= set(s.photo_ids) and all(s.sentences)
-        ]
+        whole = (story for story in stories if story.roles or len(story.photo_ids) == WINDOW)
+        kept = [story for story in whole if known >= set(story.photo_ids) and all(story.sentences)]
         return kept, {
             "stories": len(kept),
             "stories_left_out": len(stories) - len(kept),
@@ -152,7 +153,10 @@ class Corpus:
             held_out = {photo for split, ids in self.photo_ids.items() if split != "train" for photo in ids}
             files = albums.find_files(self.sources.centre_photos)
             files = {photo: path for photo, path in files.items() if photo not in held_out}
-            sample = list(features.embed_files(embedder, files).values())
+            vectors = features.embed_files(embedder, files)
+            sample = list(vectors.values())
+            if self.sources.centre_captions and model == self.config.siglip:
+                return self._centre_by_captions(self.sources.centre_captions, vectors)
         if len(sample) >= _MIN_CENTRE:
             return features.mean_direction(sample)
         if not self.sources.centre_photos and (starter := ModelFolder.load(STARTER)).recipe.data.siglip == model:
@@ -163,15 +167,24 @@ class Corpus:
             f"{self.sources.centre_photos or 'the training split'} has {len(sample)}; name more with --centre_photos"
         )
 
+    def _centre_by_captions(self, path: PathLike, photos: Vectors) -> np.ndarray:
+        given = {Path(name).stem: texts for name, texts in _read_lists(path, "captions").items() if texts}
+        captions = features.embed_captions(self.text_embedder, {name: given[name] for name in photos if name in given})
+        if len(captions) < _MIN_CENTRE:
+            raise UserError(f"{path}: has captions for {len(captions)} of --centre_photos; {_MIN_CENTRE} are needed")
+        return features.likely_mean(photos, captions, self._mean_caption)
 
-def read_tags(path: PathLike) -> dict[str, list[str]]:
+
+def _read_lists(path: PathLike, what: str) -> dict[str, list[str]]:
     content = read_json(path)
     if not isinstance(content, dict):
-        raise UserError(f"{path}: must be a JSON object from photo ids to lists of tags")
-    tags = {}
-    for photo, words in content.items():
-        if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
-            raise UserError(f"{path}: the tags of photo {photo} must be a list of strings")
-        if lemmas := concepts_in(cleaned(" ".join(words))):
-            tags[photo.strip()] = lemmas
-    return tags
+        raise UserError(f"{path}: must be a JSON object from photos to lists of {what}")
+    for photo, texts in content.items():
+        if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
+            raise UserError(f"{path}: the {what} of photo {photo} must be a list of strings")
+    return {photo.strip(): list(map(cleaned, texts)) for photo, texts in content.items()}
+
+
+def read_tags(path: PathLike) -> dict[str, list[str]]:
+    tags = {photo: concepts_in(" ".join(words)) for photo, words in _read_lists(path, "tags").items()}
+    return {photo: lemmas for photo, lemmas in tags.items() if lemmas}

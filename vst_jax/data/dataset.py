@@ -16,11 +16,12 @@ from tqdm import tqdm
 
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.concepts.personas import Traits
-from vst_jax.config import WINDOW, DataConfig, from_dict
+from vst_jax.config import WINDOW, DataConfig
 from vst_jax.data.batches import Example
 from vst_jax.errors import UserError
 from vst_jax.files import PathLike, as_path, on_disk, write_json
 from vst_jax.model_folder import Part, read_manifest
+from vst_jax.settings import from_dict
 
 FORMAT_VERSION = 1
 FOLDER = "prepared"

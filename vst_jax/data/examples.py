@@ -23,6 +23,7 @@ from vst_jax.parallel import padded
 
 _FOLDS = 5
 _TAG_BATCH = 1024
+_SAMPLE = 20_000  # Photos that give the covariance.
 
 
 def _vocabulary(corpus: Corpus) -> tuple[list[str], np.ndarray, np.ndarray]:
@@ -52,15 +53,11 @@ class Examples:
         self._training_albums = {story.album_id for story in training}
         self._names = treebank.learn_names(text for story in corpus.stories["train"] for text in story.originals)
         self._fold_graphs: list[ConceptGraph] = []
-        if corpus.lexicon:
-            self._ids, self._tags = (
-                corpus.lexicon.ids,
-                self._tag_photos([corpus.lexicon.tag_vectors], corpus.lexicon.tag_counts, corpus.lexicon.ids),
-            )
+        if given := corpus.lexicon:
+            self._ids = given.ids
+            self._tags = self._tag_photos([given.tag_vectors], given.tag_counts)
             texts = (text for story in training for text in story.originals * 2)  # Each of a user's words is known.
-            self.lexicon = dataclasses.replace(
-                corpus.lexicon, forms=known_forms(texts, self._ids) | corpus.lexicon.forms
-            )
+            self.lexicon = dataclasses.replace(given, forms=known_forms(texts, self._ids) | given.forms)
         else:
             self.lexicon = self._learn(other_texts)
 
@@ -75,7 +72,7 @@ class Examples:
         vectors = np.stack([prompts[tagger.PROMPT.format(word)] for word in words])
         embeddings = tagger.centred(vectors, features.mean_direction(vectors))
         tag_vectors = self._tag_vectors(embeddings, tag_counts > 0)
-        self._tags = self._tag_photos(tag_vectors, tag_counts, self._ids)
+        self._tags = self._tag_photos(tag_vectors, tag_counts)
 
         def observe(story: VistStory) -> Observation:
             tags = [self._tags[photo][self._tags[photo] >= 0].tolist() for photo in story.photo_ids]
@@ -83,73 +80,52 @@ class Examples:
 
         seen = list(map(observe, tqdm(self._training, "finding concepts")))
         for fold in tqdm(range(_FOLDS), "learning graphs") if config.ranked else ():
-            self._fold_graphs.append(
-                learn_graph([story for story in seen if _fold(story.album) != fold], story_counts, edges, config)
-            )
-        siglip_centre = corpus.siglip.centre if corpus.given_tags is None else np.zeros(0, np.float32)
-        graph, told = (
-            learn_graph(seen, story_counts, edges, config),
-            (text for story in corpus.stories["train"] for text in story.sentences),
-        )
+            others = [story for story in seen if _fold(story.album) != fold]
+            self._fold_graphs.append(learn_graph(others, story_counts, edges, config))
+        graph = learn_graph(seen, story_counts, edges, config)
+        centres = corpus.backbone.centre, corpus.siglip.centre if corpus.given_tags is None else np.zeros(0, np.float32)
+        told = (text for story in corpus.stories["train"] for text in story.sentences)
         forms = known_forms([*told, *other_texts], self._ids)
-        return Lexicon(
-            words,
-            embeddings,
-            story_counts,
-            tag_counts,
-            corpus.backbone.centre,
-            siglip_centre,
-            graph,
-            tag_vectors[-1],
-            forms,
-        )
+        return Lexicon(words, embeddings, story_counts, tag_counts, *centres, graph, tag_vectors[-1], forms)
 
     def _word_ids(self, text: str) -> list[int]:
         return [self._ids[word] for word in concepts_in(text) if word in self._ids]
 
     def _tag_vectors(self, embeddings: np.ndarray, taggable: np.ndarray) -> list[np.ndarray]:
-        """Without each fold, and last with all: a word's embedding plus the photos whose captions use the word."""
+        """Without each fold, and last with all: a word's embedding plus the photos captioned with it, whitened."""
         corpus = self._corpus
         if not corpus.config.tag_examples or corpus.given_tags is not None:
             return [embeddings[taggable]]
         sums = np.zeros((_FOLDS, *embeddings.shape), np.float32)
         for photo, fold in self._folds.items():
-            uses = collections.Counter(
-                word for text in corpus.captions["train"].get(photo, ()) for word in self._word_ids(text)
-            )
+            captions = corpus.captions["train"].get(photo, ())
+            uses = collections.Counter(word for text in captions for word in self._word_ids(text))
             sums[fold, list(uses)] += np.sqrt(list(uses.values()))[:, None] * corpus.siglip.vectors[photo]
         whole = sums.sum(axis=0) + corpus.config.tag_examples * embeddings
-        return [tagger.unit((whole - part)[taggable]) for part in (*sums, 0)]
+        whitening = tagger.whitening(np.stack([corpus.siglip.vectors[photo] for photo in self._folds][:_SAMPLE]))
+        return [tagger.unit((whole - part)[taggable] @ whitening) for part in (*sums, 0)]
 
-    def _tag_photos(self, vectors: list[np.ndarray], counts: np.ndarray, ids: dict[str, int]) -> dict[str, np.ndarray]:
+    def _tag_photos(self, vectors: list[np.ndarray], counts: np.ndarray) -> dict[str, np.ndarray]:
         config, given = self._corpus.config, self._corpus.given_tags
         if given is not None:
-            return dict(
-                zip(
-                    given,
-                    padded([[ids[w] for w in row if w in ids] for row in given.values()], config.tags),
-                    strict=True,
-                )
-            )
+            rows = [[self._ids[word] for word in words if word in self._ids] for words in given.values()]
+            return dict(zip(given, padded(rows, config.tags), strict=True))
         seen, groups = self._corpus.siglip.vectors, collections.defaultdict(list)
         tags: dict[str, np.ndarray] = {}
         for photo in seen:
             groups[self._folds.get(photo, -1) if len(vectors) > 1 else -1].append(photo)
         for fold, photos in groups.items():
             for part in (photos[start : start + _TAG_BATCH] for start in range(0, len(photos), _TAG_BATCH)):
-                found = tagger.tag(
-                    np.stack([seen[photo] for photo in part]), vectors[fold], counts, config.tag_prior, config.tags
-                )
+                stacked = np.stack([seen[photo] for photo in part])
+                found = tagger.tag(stacked, vectors[fold], counts, config.tag_prior, config.tags)
                 tags |= dict(zip(part, found, strict=True))
         return tags
 
     def passages(self, story: VistStory) -> list[str]:
         """As prose, which a user's own already are."""
-        return (
-            list(story.originals)
-            if story.roles
-            else [treebank.detokenise(text.split(), self._names) for text in story.sentences]
-        )
+        if story.roles:
+            return list(story.originals)
+        return [treebank.detokenise(text.split(), self._names) for text in story.sentences]
 
     def __call__(self, story: VistStory) -> Example:
         held_out = self._fold_graphs and story.album_id in self._training_albums

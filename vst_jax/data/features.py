@@ -62,6 +62,17 @@ def mean_direction(vectors: Collection[np.ndarray]) -> np.ndarray:
     return sum(map(unit, vectors), np.zeros(1)).astype(np.float32) / len(vectors)
 
 
+def likely_mean(photos: Vectors, captions: Vectors, mean_caption: np.ndarray) -> np.ndarray:
+    """The mean of unseen photos whose captions have that mean, by regression on these photos and their captions.
+
+    The mean of other photos would leave in every feature what sets the unseen ones apart, and all would be tagged so.
+    """
+    seen, said = (unit(np.stack([vectors[photo] for photo in captions])) for vectors in (photos, captions))
+    spread = said - said.mean(axis=0)
+    slope = (seen * spread).sum() / max((spread * spread).sum(), 1e-12)
+    return seen.mean(axis=0) + slope * (mean_caption - said.mean(axis=0))
+
+
 def centre_all(vectors: Vectors, centre: np.ndarray) -> Vectors:
     """Changes `vectors` itself, since a copy would double the largest thing in memory."""
     for photo, vector in vectors.items():

@@ -8,7 +8,7 @@ import stat
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pillow_heif
@@ -85,10 +85,8 @@ def _upright_srgb(image: Image.Image, side: int) -> Image.Image:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
     if profile:
         with contextlib.suppress(ImageCms.PyCMSError):  # Viewers, too, pass over a profile that does not fit.
-            image = (
-                ImageCms.profileToProfile(image, io.BytesIO(profile), ImageCms.createProfile("sRGB"), outputMode="RGB")
-                or image
-            )  # type: ignore[arg-type]
+            srgb: Any = ImageCms.createProfile("sRGB")
+            image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
     return image.convert("RGB")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from vst_jax import buckets, hosts, parallel
-from vst_jax.config import DataConfig, anchored, differences, feature_differences
+from vst_jax.config import DataConfig, feature_differences
 from vst_jax.data import dataset, image_chat, utterances
 from vst_jax.data.corpus import Corpus, Sources
 from vst_jax.data.dataset import Prepared
@@ -16,6 +16,7 @@ from vst_jax.errors import UserError
 from vst_jax.files import PathLike, as_path, replacing
 from vst_jax.model_folder import ModelFolder
 from vst_jax.models import weights
+from vst_jax.settings import anchored, differences
 
 
 def prepare(config: DataConfig, sources: Sources, data: PathLike, mode: str = "jit") -> Prepared:
@@ -29,18 +30,16 @@ def prepare(config: DataConfig, sources: Sources, data: PathLike, mode: str = "j
         draft: Any = hosts.on_leader(lambda: stack.enter_context(_replacing(config, data)))
         devices = parallel.own_devices(mode)
         corpus = hosts.together(lambda: Corpus(sources, config, devices))
-        chat, chat_report = hosts.together(
-            lambda: image_chat.read(sources.image_chat) if sources.image_chat else ({}, {})
-        )
+        chats = sources.image_chat
+        chat, chat_report = hosts.together(lambda: image_chat.read(chats) if chats else ({}, {}))
         splits, report = {}, {}
         for split in corpus.stories:
             splits[split], report[split] = corpus.usable(split)
         if not splits["train"]:
+            remedy = "; give their files with --photos, or their captions in dii/" if sources.vist else ""
             raise UserError(
                 f"{sources.vist or sources.stories}: no training story has all its photos "
-                f"({report['train']['photos_missing']} are missing)"
-                + "; give their files with --photos, or their captions in dii/"
-                * bool(sources.vist)
+                f"({report['train']['photos_missing']} are missing){remedy}"
             )
         examples = Examples(corpus, splits["train"], (utterance.text for utterance in chat.get("train", [])))
         parts = {"lexicon": examples.lexicon.to_part()}
@@ -87,10 +86,11 @@ def _check_sources(config: DataConfig, sources: Sources) -> None:
         if getattr(config, name) != bool(getattr(sources, name)):
             need = f"needs {title}: give" if getattr(config, name) else f"has data.{name} off, and would not use"
             raise UserError(f"this recipe {need} --{name}")
-    if config.lexicon_from and (
-        changed := feature_differences(ModelFolder.load(config.lexicon_from).recipe.data, config)
-    ):
+    theirs = ModelFolder.load(config.lexicon_from).recipe.data if config.lexicon_from else config
+    if changed := feature_differences(theirs, config):
         raise UserError(f"lexicon_from {config.lexicon_from}: is of another recipe ({changed})")
+    if sources.centre_captions and not sources.centre_photos:
+        raise UserError("--centre_captions needs --centre_photos")
     for name, path in dataclasses.asdict(sources).items():
         if path and not Path(path).exists():
             raise UserError(f"--{name} {path}: no such file or folder")

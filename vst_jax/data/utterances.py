@@ -18,19 +18,15 @@ def example(utterance: Utterance) -> Example:
 
 def learn_traits(training: Sequence[Utterance], passages: Iterable[str], embedder: BertEmbedder | None) -> Traits:
     """Each trait's P is the mean of BERT's pooled output over its utterances, and S that over the passages."""
-    names, numbers, counts = np.unique(
-        [utterance.trait for utterance in training], return_inverse=True, return_counts=True
-    )
-    if embedder is None:
-        return Traits(
-            names.tolist(), counts.astype(np.int32), np.zeros((len(names), 0), np.float32), np.zeros(0, np.float32)
-        )
-    texts, passages = [utterance.text for utterance in training], list(passages)
-    vectors = features.embed_texts(embedder, sorted({*texts, *passages}, key=lambda text: (len(text), text)))
-    sums = np.zeros((len(names), len(vectors[texts[0]])))
-    for number, text in zip(numbers, texts, strict=True):
-        sums[number] += vectors[text]
-    story = sum((vectors[text] for text in passages), np.zeros(1)) / len(passages)
-    return Traits(
-        names.tolist(), counts.astype(np.int32), (sums / counts[:, None]).astype(np.float32), story.astype(np.float32)
-    )
+    traits = [utterance.trait for utterance in training]
+    names, numbers, counts = np.unique(traits, return_inverse=True, return_counts=True)
+    sums, story = np.zeros((len(names), 0)), np.zeros(0)
+    if embedder:
+        texts, passages = [utterance.text for utterance in training], list(passages)
+        vectors = features.embed_texts(embedder, sorted({*texts, *passages}, key=lambda text: (len(text), text)))
+        sums = np.zeros((len(names), len(vectors[texts[0]])))
+        for number, text in zip(numbers, texts, strict=True):
+            sums[number] += vectors[text]
+        story = sum((vectors[text] for text in passages), np.zeros(1)) / len(passages)
+    means = (sums / counts[:, None]).astype(np.float32)
+    return Traits(names.tolist(), counts.astype(np.int32), means, story.astype(np.float32))

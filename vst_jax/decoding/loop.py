@@ -1,5 +1,6 @@
 """The decoding loop. It runs whole on the device; a model brings its step, and a search picks the tokens."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -14,6 +15,8 @@ from vst_jax.parallel import Tree
 
 # (cache, last tokens, their position, passages closed) -> (logits, cache), with one row for each lane of each story.
 Step = Callable[[Tree, Int[Array, " rows"], Array, Int[Array, " rows"]], tuple[Float[Array, "rows vocabulary"], Tree]]
+_STAGES = 3
+_MANY = 32  # Rows. With fewer, the stages save less time than they take to compile.
 
 
 class State(struct.PyTreeNode):
@@ -43,9 +46,19 @@ class Search(Protocol):
 
 
 def decode(
-    step: Step, cache: Tree, start: int, length: int, rules: Rules, search: Search, keys: Array
+    step: Step,
+    cache: Tree,
+    start: int,
+    length: int,
+    rules: Rules,
+    search: Search,
+    keys: Array,
+    grown: Callable[[Tree, int], Tree] | None = None,
 ) -> Int[Array, "batch lanes length"]:
-    """Up to `length` tokens a lane, then -1. `keys` has a key for each story, so its batch does not affect it."""
+    """Up to `length` tokens a lane, then -1. `keys` has a key for each story, so its batch does not affect it.
+
+    `grown` gives a cache room for so many tokens. A step reads all of that room, so with many rows it comes in stages.
+    """
     batch = len(rules.passages)
     tokens = jnp.full((batch, search.lanes, length + 1), -1).at[..., 0].set(start)
 
@@ -55,6 +68,12 @@ def decode(
         state = search.advance(state.replace(cache=cache), logits.reshape(batch, search.lanes, -1), rules)
         return state.replace(position=state.position + 1)
 
+    def goes_on(limit: int, state: State) -> Array:
+        return (state.position < limit) & ~state.done.all()
+
     state = State(jnp.int32(0), tokens, cache, jnp.zeros(batch, bool), search.begin(tokens, keys))
-    state = jax.lax.while_loop(lambda state: (state.position < length) & ~state.done.all(), advance, state)
+    stages = _STAGES if grown and batch * search.lanes >= _MANY else 1
+    for limit in (length * stage // stages for stage in range(1, stages + 1)):
+        state = state.replace(cache=grown(state.cache, limit)) if grown else state
+        state = jax.lax.while_loop(functools.partial(goes_on, limit), advance, state)
     return search.result(state)[..., 1:]

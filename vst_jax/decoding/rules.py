@@ -32,6 +32,7 @@ class Nudges(struct.PyTreeNode):
 
     tokens: Int[Array, "batch passages nudges"]
     amounts: Float[Array, "batch passages nudges"]  # Added to a token's score in that passage; if positive, until used.
+    groups: Int[Array, "batch passages nudges"]  # The forms of a word share a number, below that of the nudges.
     required: Int[Array, "batch passages words pieces"]  # Words that a passage cannot end without.
 
 
@@ -78,11 +79,12 @@ class Rules(struct.PyTreeNode):
             shares = jnp.log1p(self.repeat_penalty * uses) / uses  # Each use of a token brings its share.
             scores = add(scores, written, -shares * vocabulary.content[written])
         if self.nudges is not None:
-            own = jax.tree.map(
-                lambda x: x[story[..., 0], jnp.minimum(self.closed(tokens), x.shape[1] - 1)], self.nudges
-            )
-            used = (own.tokens[..., None] == written[..., None, :]).any(axis=-1)
-            scores = add(scores, own.tokens, jnp.where(used & (own.amounts > 0), 0, own.amounts))
+            passage = jnp.minimum(self.closed(tokens), self.nudges.tokens.shape[1] - 1)
+            own = jax.tree.map(lambda x: x[story[..., 0], passage], self.nudges)
+            used = (own.tokens[..., None] == written[..., None, :]).any(axis=-1) & (own.tokens >= 0)
+            spent = jnp.zeros_like(used).at[story, lane, own.groups].max(used)[story, lane, own.groups]
+            as_repeat = jnp.where(used, 0, -jnp.log1p(self.repeat_penalty))  # Another form of a word that was used.
+            scores = add(scores, own.tokens, jnp.where(spent & (own.amounts > 0), as_repeat, own.amounts))
             pieces, begun = _next_pieces(jnp.where(places > opened, tokens, -1), position, own.required)
             scores = add(scores, pieces, jnp.where(begun, _FORCE, _URGE[0] + _URGE[1] * (position - opened) ** 2))
             # The sentence stays open too, so that the word is in it and not tacked on.
@@ -92,9 +94,8 @@ class Rules(struct.PyTreeNode):
             scores = add(scores, jnp.where(self._repeats(tokens, position), tokens, -1), jnp.float32(MASKED))
 
         is_end = jnp.arange(scores.shape[-1]) == vocabulary.end
-        banned = jnp.pad(
-            banned, [(0, 0)] * (banned.ndim - 1) + [(0, len(is_end) - banned.shape[-1])], constant_values=True
-        )
+        padding = [(0, 0)] * (banned.ndim - 1) + [(0, len(is_end) - banned.shape[-1])]
+        banned = jnp.pad(banned, padding, constant_values=True)
         scores = jnp.where(jnp.where(is_end, ~may_end[..., None], banned), MASKED, scores)
         return jnp.where(must_end[..., None], jnp.where(is_end, 0, MASKED), scores)
 

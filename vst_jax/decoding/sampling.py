@@ -71,13 +71,8 @@ class Nucleus(Greedy):
             # Written so that NaN logits end the loop too.
             return attempt + 1, token, accepted | ~(masses.sum(axis=-1) >= nucleus), pivot, masses
 
-        first: tuple[Array, ...] = (
-            jnp.int32(0),
-            jnp.zeros(rows, jnp.int32),
-            jnp.zeros(rows, bool),
-            jnp.zeros(rows),
-            masses,
-        )
+        none = jnp.zeros(rows, jnp.int32)
+        first: tuple[Array, ...] = jnp.int32(0), none, none.astype(bool), jnp.zeros(rows), masses
         return jax.lax.while_loop(lambda carry: ~carry[2].all(), draw, first)[1]
 
 

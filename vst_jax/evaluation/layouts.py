@@ -99,13 +99,5 @@ def _told(where: str, row: Any, text_key: str, photos_key: str) -> Told:
     if not isinstance(row.get("caption_photos", 0), int):
         raise UserError(f"{where} has no whole number as its caption_photos")
     persona = str(row["persona"]) if row.get("persona") else None
-    return Told(
-        as_id(row["album_id"]),
-        row.get(text_key) and cleaned(row[text_key]),
-        photos,
-        concepts,
-        candidates,
-        row.get("caption_photos"),
-        sentences,
-        persona,
-    )
+    album, text = as_id(row["album_id"]), row.get(text_key) and cleaned(row[text_key])
+    return Told(album, text, photos, concepts, candidates, row.get("caption_photos"), sentences, persona)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from vst_jax.concepts.personas import PRESETS
-from vst_jax.evaluation.tables import cell, table
+from vst_jax.evaluation.tables import cell, scope, table
 
 _CLASSIFIERS = {
     "tfidf": "TF-IDF, logistic regression",
@@ -38,13 +38,8 @@ def _classifiers(found: Mapping[str, Any]) -> str:
         ]
         for name, own in found.items()
     ]
-    paper = [
-        "the paper, on its test set",
-        *map(str, _ACCURACY),
-        f"{statistics.mean(_ACCURACY):.1f}",
-        " / ".join(map(str, _F1)),
-        "–",
-    ]
+    accuracies = [*map(str, _ACCURACY), f"{statistics.mean(_ACCURACY):.1f}"]
+    paper = ["the paper, on its test set", *accuracies, " / ".join(map(str, _F1)), "–"]
     title = "Table 2: balanced accuracy of the classifiers, cross-validated on {} utterances, and on {} held out"
     return table(title.format(*counts), ["classifier", *PRESETS, "mean", "F1", "mean, held out"], [*rows, paper])
 
@@ -61,14 +56,8 @@ def _systems(found: Mapping[str, Any]) -> str:
     for name, scores in found.items():
         each, rouge = _SYSTEMS[name]
         label = name.capitalize() if name == "glocal" else name.upper()
-        rows.append(
-            [
-                *row(label, scores["model"]),
-                " / ".join(f"{x:.1f}" for x in each),
-                f"{statistics.mean(each):.1f}",
-                str(rouge),
-            ]
-        )
+        paper = [" / ".join(f"{x:.1f}" for x in each), f"{statistics.mean(each):.1f}", str(rouge)]
+        rows.append(row(label, scores["model"]) + paper)
     title = "Tables 3 and 4: sentences their persona's classifier accepts, stories the judge names, and ROUGE-L"
     return table(title, ["system", *PRESETS, "mean", "judge", "ROUGE-L", "paper: C1 to C5", "mean", "ROUGE-L"], rows)
 
@@ -76,14 +65,6 @@ def _systems(found: Mapping[str, Any]) -> str:
 def markdown(found: Mapping[str, Any]) -> str:
     best, stories = list(found["clusters"].items())[: len(PRESETS)], found["stories"]
     rows = [[name, f"{100 * accuracy:.0f}", ", ".join(traits)] for name, (traits, accuracy) in best]
-    return "\n\n".join(
-        [
-            f"{stories['stories']} albums; {stories['caption_photos']} of their {stories['photos']} photos were "
-            "captions. In brackets, 95% bootstrap intervals.",
-            table(
-                f"The most separable of {len(found['clusters'])} clusters", ["name", "accuracy on val", "traits"], rows
-            ),
-            _classifiers(found["classifiers"]),
-            _systems(found["systems"]),
-        ]
-    )
+    title = f"The most separable of {len(found['clusters'])} clusters"
+    clusters = table(title, ["name", "accuracy on val", "traits"], rows)
+    return "\n\n".join([scope(stories), clusters, _classifiers(found["classifiers"]), _systems(found["systems"])])

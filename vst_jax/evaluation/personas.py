@@ -21,9 +21,8 @@ def tfidf() -> TfidfVectorizer:
 def fit_judge(texts: Sequence[str], personas: Int[np.ndarray, " texts"]) -> Any:
     """TF-IDF with logistic regression, naming one persona of all."""
     weights = _TRUST * len(personas) / (personas.max() + 1) / np.bincount(personas)[personas]
-    return make_pipeline(tfidf(), LogisticRegression(max_iter=1000)).fit(
-        texts, personas, logisticregression__sample_weight=weights
-    )
+    judge = make_pipeline(tfidf(), LogisticRegression(max_iter=1000))
+    return judge.fit(texts, personas, logisticregression__sample_weight=weights)
 
 
 def tfidf_verdicts(
@@ -64,9 +63,8 @@ def accuracies(
 ) -> dict[str, Metric]:
     """The share of each persona's items that are right, and the mean of those shares."""
     sums = _shares(units, personas[:, None] == np.arange(len(names)), right[:, None])
-    return {name: _mean_share(sums[:, [index]]) for index, name in enumerate(names) if index in personas} | {
-        "mean": _mean_share(sums)
-    }
+    each = {name: _mean_share(sums[:, [index]]) for index, name in enumerate(names) if index in personas}
+    return each | {"mean": _mean_share(sums)}
 
 
 def balanced_accuracies(
@@ -83,8 +81,5 @@ def balanced_accuracies(
         return 2 * found / (found + 2 - cleared)
 
     each = {name: _mean_share(sums[:, index]) for index, name in enumerate(names)}
-    return (
-        each
-        | {"mean": _mean_share(sums)}
-        | {f"{name} f1": Metric(metric.statistics, f1) for name, metric in each.items()}
-    )
+    f1s = {f"{name} f1": Metric(metric.statistics, f1) for name, metric in each.items()}
+    return each | {"mean": _mean_share(sums)} | f1s

@@ -65,17 +65,17 @@ def cell(scores: Mapping[str, Any], metric: str) -> str:
 
 
 def table(title: str, headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    return f"**{title}.**\n\n" + "\n".join(
-        f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows)
-    )
+    lines = (f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))
+    return f"**{title}.**\n\n" + "\n".join(lines)
+
+
+def scope(scores: Mapping[str, Any]) -> str:
+    counts = f"{scores['stories']} albums; {scores['caption_photos']} of their {scores['photos']} photos were captions."
+    return f"{counts} In brackets, 95% bootstrap intervals."
 
 
 def markdown(scores: Mapping[str, Mapping[str, Any]]) -> str:
-    first = next(iter(scores.values()))
-    lines = [
-        f"{first['stories']} albums; {first['caption_photos']} of their {first['photos']} photos were captions. "
-        "In brackets, 95% bootstrap intervals. The paper's figures are for 1,010 albums of full VIST."
-    ]
+    lines = [f"{scope(next(iter(scores.values())))} The paper's figures are for 1,010 albums of full VIST."]
     for own in _TABLES:
         quoted, rows = " / ".join(list(own.columns)[: len(own.rows[0][2])]), []
         for label, system, paper in own.rows:

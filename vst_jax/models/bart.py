@@ -9,8 +9,8 @@ from flax import struct
 from jax import Array
 
 from vst_jax.arrays import Bool, Float, Int
-from vst_jax.models.layers import BLOCK, MASKED, Linear, dropout, project, split_heads
-from vst_jax.models.transformer import KeysValues, Layer, layer_norm
+from vst_jax.models.layers import BLOCK, MASKED, KeysValues, Linear, dropout, keys_values, project
+from vst_jax.models.transformer import Layer, layer_norm
 from vst_jax.parallel import Tree
 
 POSITION_OFFSET = 2  # BART's position table starts with two unused rows.
@@ -48,10 +48,19 @@ class Cache(struct.PyTreeNode):
     visible: Bool[Array, "groups group entries"]
 
     @classmethod
-    def empty(cls, shape: BartShape, dtype: str, rows: int, group: int, length: int) -> "Cache":
+    def empty(cls, shape: BartShape, dtype: str, rows: int, group: int) -> "Cache":
         heads = shape.decoder_attention_heads
-        empty = jnp.zeros((rows // group, heads, length * group, shape.d_model // heads), dtype)
-        return cls([(empty, empty)] * shape.decoder_layers, jnp.zeros((rows // group, group, length * group), bool))
+        values = jnp.zeros((rows // group, heads, 0, shape.d_model // heads), dtype)
+        return cls([(values.swapaxes(2, 3), values)] * shape.decoder_layers, jnp.zeros((len(values), group, 0), bool))
+
+    def grown(self, length: int) -> "Cache":
+        """With room for so many tokens a row."""
+        more = length * self.visible.shape[1] - self.visible.shape[2]
+
+        def padded(x: Array, axis: int) -> Array:
+            return jnp.pad(x, [(0, more * (own == axis)) for own in range(x.ndim)])
+
+        return Cache([(padded(keys, 3), padded(values, 2)) for keys, values in self.layers], padded(self.visible, 2))
 
     def __getitem__(self, rows: Int[Array, " rows"]) -> "Cache":
         """Each row goes on from the named one, which is in its group. Further sets of as many rows follow suit."""
@@ -97,7 +106,7 @@ class Bart(nn.Module):
             x, _ = layer(x, mask[:, None, None])
         heads = self.shape.decoder_attention_heads
         pairs = (jnp.split(linear(x).astype(self.dtype), 2, axis=-1) for linear in self.cross_kv)
-        return [(split_heads(keys, heads), split_heads(values, heads)) for keys, values in pairs]
+        return [keys_values(keys, values, heads) for keys, values in pairs]
 
     def decode(
         self,

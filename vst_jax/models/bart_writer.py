@@ -9,8 +9,7 @@ from jax import Array
 from vst_jax.arrays import Bool, Float, Int
 from vst_jax.config import WINDOW, WriterConfig
 from vst_jax.models.bart import Bart, Cache
-from vst_jax.models.layers import Linear, standardised
-from vst_jax.models.transformer import KeysValues
+from vst_jax.models.layers import KeysValues, Linear, standardised
 from vst_jax.parallel import Batch
 
 PHOTOS_AT = 1  # The photos follow <s>.

@@ -90,17 +90,26 @@ class GraphEncoder(nn.Module):
 
 
 def _hints(features: Array, batch: Batch, tables: Tree) -> Float[Array, "batch photos K hints"]:
-    """What is known of a node before any learning, each on a scale near one."""
+    """What is known of a node before any learning, from its photo and from the whole story, on a scale near one."""
     candidates, present = batch["candidates"], batch["photo_mask"][..., None]
+    story, places = jnp.arange(len(candidates))[:, None, None], batch["tags"].shape[-1]
+
+    def over_photos(values: Array) -> Array:
+        """The mean for the node's word."""
+        totals = jnp.zeros((len(candidates), len(tables["embeddings"])))
+        totals = totals.at[story, candidates].add(jnp.where(candidates >= 0, values, 0))
+        return totals[story, candidates] / present.sum(axis=1, keepdims=True)
+
+    ranks = ((candidates[..., None] == batch["tags"][:, :, None]) * jnp.linspace(2, 0.5, places)).sum(axis=-1)
     hints = [
-        jnp.log(batch["ties"] + 0.01) / 2 + 1,
+        *(jnp.log(ties + 0.01) / 2 + 1 for ties in (batch["ties"], over_photos(batch["ties"]))),
         jnp.log1p(tables["story_counts"])[candidates] / 2 - 2,
-        (candidates[..., None] == batch["tags"][:, :, None]).any(axis=-1),
+        ranks,
+        2 * over_photos(ranks),
     ]
     if features.shape[-1] == tables["embeddings"].shape[-1]:  # SigLIP features lie among the words.
         cosines = jnp.einsum("bpf,wf->bpw", features, tables["embeddings"])
         cosines /= cosines.std(axis=-1, keepdims=True) + 1e-6
-        in_story = (cosines * present).sum(axis=1, keepdims=True) / present.sum(axis=1, keepdims=True)
-        for values in (cosines, jnp.broadcast_to(in_story, cosines.shape)):
-            hints.append(jnp.take_along_axis(values, candidates, axis=-1) / 2)
+        pooled = cosines.mean(axis=1, where=present), cosines.max(axis=1, where=present, initial=0)
+        hints += [jnp.take_along_axis(cosines, candidates, axis=-1) / 2, *(x[story, candidates] / 2 for x in pooled)]
     return jnp.stack(hints, axis=-1)

@@ -29,10 +29,8 @@ class BatchNorm(nn.Module):
             mean = jax.lax.psum((x * real[..., None]).sum(axis=(0, 1)), AXIS) / count
             variance = jax.lax.psum(((x - mean) ** 2 * real[..., None]).sum(axis=(0, 1)), AXIS) / count
             running.value = _MOMENTUM * running.value + (1 - _MOMENTUM) * jnp.stack([mean, variance])
-        scale, bias = (
-            self.param("scale", nn.initializers.ones, (width,)),
-            self.param("bias", nn.initializers.zeros, (width,)),
-        )
+        scale = self.param("scale", nn.initializers.ones, (width,))
+        bias = self.param("bias", nn.initializers.zeros, (width,))
         return (x - mean) * jax.lax.rsqrt(variance + 1e-5) * scale + bias
 
 
@@ -45,18 +43,11 @@ class Glocal(nn.Module):
 
     def setup(self) -> None:
         width, dtype = self.config.width, self.dtype
-        self.local, self.joined, self.local_norm, self.joined_norm = (
-            Linear(width, dtype),
-            Linear(2 * width, dtype),
-            BatchNorm(),
-            BatchNorm(),
-        )
+        self.local, self.local_norm = Linear(width, dtype), BatchNorm()
+        self.joined, self.joined_norm = Linear(2 * width, dtype), BatchNorm()
         self.forward, self.backward, self.decoder = ([Lstm(width, dtype) for _ in range(LAYERS)] for _ in range(3))
-        self.strip, self.gates, self.out = (
-            Linear(2 * width, dtype),
-            Linear(4 * width, dtype),
-            Linear(self.vocabulary, dtype),
-        )
+        self.strip, self.gates = Linear(2 * width, dtype), Linear(4 * width, dtype)
+        self.out = Linear(self.vocabulary, dtype)
         self.embed = nn.Embed(self.vocabulary, self.config.embedding, embedding_init=nn.initializers.normal(0.5))
 
     def glocal(self, batch: Batch) -> Float[Array, "batch photos 2*width"]:
@@ -65,9 +56,8 @@ class Glocal(nn.Module):
         real = mask & batch["real"][:, None] if "real" in batch else mask
         x = local = self.local_norm(dropout(self, self.local(standardised(batch["features"])), rate), real)
         for forward, backward in zip(self.forward, self.backward, strict=True):
-            x = jnp.concatenate(
-                [forward(x, mask=mask)[0], backward(x[:, ::-1], mask=mask[:, ::-1])[0][:, ::-1]], axis=-1
-            )
+            before, after = forward(x, mask=mask)[0], backward(x[:, ::-1], mask=mask[:, ::-1])[0][:, ::-1]
+            x = jnp.concatenate([before, after], axis=-1)
         return self.joined_norm(dropout(self, self.joined(jnp.concatenate([local, x], axis=-1)), rate), real)
 
     def context(self, z: Array, persona: Int[Array, " batch"], tables: Tree) -> Float[Array, "batch photos context"]:

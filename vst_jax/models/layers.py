@@ -10,6 +10,7 @@ from jax import Array
 
 from vst_jax.arrays import Bool, Float
 
+KeysValues = tuple[Float[Array, "batch heads size length"], Float[Array, "batch heads length size"]]
 MASKED = -1e9  # Finite, so that a row with nothing to attend to gives no NaN.
 BLOCK = 256  # The searches take logits in blocks of so many, and must pad those that do not come so.
 LORA_SCALE = 2.0
@@ -68,22 +69,32 @@ class Linear(nn.Module):
         return y
 
 
-def split_heads(x: Float[Array, "batch length width"], heads: int) -> Float[Array, "batch heads length size"]:
+def _split_heads(x: Float[Array, "batch length width"], heads: int) -> Float[Array, "batch heads length size"]:
     return x.reshape(*x.shape[:-1], heads, -1).swapaxes(-2, -3)
+
+
+def keys_values(keys: Float[Array, "batch length width"], values: Array, heads: int) -> KeysValues:
+    """As `attend` reads them fastest: each with the axis that is summed over before the last."""
+    return _split_heads(keys, heads).swapaxes(-1, -2), _split_heads(values, heads)
 
 
 def attend(
     query: Float[Array, "batch queries width"],
-    keys: Float[Array, "batch heads keys size"],
-    values: Float[Array, "batch heads keys size"],
+    source: KeysValues,
     dtype: str,
-    mask: Bool[Array, "#batch 1 #queries keys"] | None = None,
+    mask: Bool[Array, "#batch 1 #queries length"] | None = None,
 ) -> Float[Array, "batch queries width"]:
     """Scaled dot-product attention."""
-    heads, size = keys.shape[1], keys.shape[-1]
-    scores = product("bhqs,bhks->bhqk", split_heads(query, heads) * size**-0.5, keys, dtype)
+    keys, values = source
+
+    def times(rows: Array, matrices: Array) -> Array:
+        if rows.shape[2] == 1 and dtype == "float32":  # As a product of single rows, it would take a CPU twice as long.
+            return (rows.swapaxes(2, 3) * matrices).sum(axis=2, keepdims=True)
+        return product("bhqi,bhio->bhqo", rows, matrices, dtype)
+
+    scores = times(_split_heads(query, keys.shape[1]) * keys.shape[2] ** -0.5, keys)
     weights = jax.nn.softmax(scores if mask is None else jnp.where(mask, scores, MASKED))
-    return product("bhqk,bhks->bhqs", weights, values, dtype).swapaxes(1, 2).reshape(query.shape)
+    return times(weights, values).swapaxes(1, 2).reshape(query.shape)
 
 
 def dropout(module: nn.Module, x: Array, rate: float) -> Array:

@@ -82,9 +82,8 @@ class RnnWriter(nn.Module):
         if weights is not None and "concept_of_word" in tables:
             concepts, passage = batch["concepts"].reshape(len(photos), -1), jnp.arange(len(photos))[:, None]
             # Padding lands, with no weight, in a last column, which is also that of the words that are no concept.
-            by_concept = (
-                jnp.zeros((len(photos), len(words) + 1)).at[passage, concepts].add(weights.reshape(concepts.shape))
-            )
+            by_concept = jnp.zeros((len(photos), len(words) + 1))
+            by_concept = by_concept.at[passage, concepts].add(weights.reshape(concepts.shape))
             boost = _BOOST * by_concept[:, tables["concept_of_word"]]
         return jnp.tanh(self.first(photos)), Context(self.context(photos), boost), weights
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from vst_jax.arrays import Float, Int
-from vst_jax.models.layers import ACTIVATIONS, Linear, attend, split_heads
+from vst_jax.models.layers import ACTIVATIONS, Linear, attend, keys_values
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,8 +38,7 @@ class _Part(nn.Module):
         return Linear(features, self.dtype, name=name)(x)
 
     def attention(self, query: Array, keys: Array, values: Array) -> Array:
-        heads = self.shape.num_attention_heads
-        mixed = attend(query, split_heads(keys, heads), split_heads(values, heads), self.dtype)
+        mixed = attend(query, keys_values(keys, values, self.shape.num_attention_heads), self.dtype)
         return self.linear("out", mixed, self.shape.hidden_size)
 
     def mlp(self, x: Array) -> Array:

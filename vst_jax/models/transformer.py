@@ -1,14 +1,15 @@
 """The post-norm Transformer layer that BART and BERT share."""
 
+import functools
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from vst_jax.arrays import Bool, Float
-from vst_jax.models.layers import ACTIVATIONS, Linear, attend, dropout, split_heads
+from vst_jax.models.layers import ACTIVATIONS, KeysValues, Linear, attend, dropout, keys_values
 
-KeysValues = tuple[Float[Array, "batch heads length size"], Float[Array, "batch heads length size"]]
 
 
 def layer_norm(epsilon: float = 1e-5, name: str | None = None) -> nn.LayerNorm:
@@ -44,18 +45,16 @@ class Layer(nn.Module):
         # With a cache, the rows of a group are its queries.
         qkv = Linear(3 * width, self.dtype, name="qkv")(x).reshape(len(cache[0] if cache else x), -1, 3 * width)
         query, keys, values = jnp.split(qkv, 3, axis=-1)
-        keys, values = split_heads(keys, self.heads), split_heads(values, self.heads)
+        own = keys_values(keys, values, self.heads)
         if cache is not None:
-            keys, values = (
-                jax.lax.dynamic_update_slice_in_dim(old, new.astype(old.dtype), position * new.shape[2], axis=2)
-                for old, new in zip(cache, (keys, values), strict=True)
-            )
-        x = add(x, attend(query, keys, values, self.dtype, mask).reshape(x.shape), "out", "norm1")
+            write = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=position * keys.shape[1])
+            own = write(cache[0], own[0].astype(self.dtype), axis=3), write(cache[1], own[1].astype(self.dtype), axis=2)
+        x = add(x, attend(query, own, self.dtype, mask).reshape(x.shape), "out", "norm1")
         if memory is not None:
             source, source_mask = memory
             # The samples or beams of a story become its queries, so they share one copy of its keys and values.
             query = Linear(width, self.dtype, name="cross_q")(x).reshape(len(source_mask), -1, width)
-            mixed = attend(query, *source, self.dtype, source_mask[:, None, None])
+            mixed = attend(query, source, self.dtype, source_mask[:, None, None])
             x = add(x, mixed.reshape(x.shape), "cross_out", "cross_norm")
         hidden = ACTIVATIONS[self.activation](Linear(self.hidden, self.dtype, name="fc1")(x))
-        return add(x, hidden, "fc2", "norm2"), (keys, values)
+        return add(x, hidden, "fc2", "norm2"), own

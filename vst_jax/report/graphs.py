@@ -1,6 +1,7 @@
 """The thresholded graph, and its cliques."""
 
 import itertools
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -14,46 +15,37 @@ _COUNTED = 20_000  # Cliques at one τ.
 
 def clique_graph(maps: Maps, nodes: int = 45, cliques: int = 8) -> Figure:
     """The graph at the search's τ, cut to its strongest nodes, beside the best candidate cliques and their scores."""
-    whole, chosen, figure = to_networkx(maps), maps.clique.tolist(), Figure(13, 7)
-    strongest = sorted(whole, key=lambda node: (node not in chosen, -whole.degree(node, "weight")))[:nodes]
-    graph, (left, right) = whole.subgraph(strongest), figure.subplots(1, 2, width_ratios=[3, 2])
+    figure = Figure(13, 7)
+    left, right = figure.subplots(1, 2, width_ratios=[3, 2])
+    _draw_ring(left, maps, nodes)
+    _draw_scores(right, maps, cliques)
+    return figure
+
+
+def _draw_ring(axes: Any, maps: Maps, nodes: int) -> None:
+    whole, chosen = to_networkx(maps), maps.clique.tolist()
+    graph = whole.subgraph(sorted(whole, key=lambda node: (node not in chosen, -whole.degree(node, "weight")))[:nodes])
     ring = sorted(graph, key=lambda node: (graph.nodes[node]["photo"], -graph.nodes[node]["m_i"]))
     places = nx.circular_layout(ring)
     for edges, colour, alpha in ((graph.edges, REST, 0.5), (graph.subgraph(chosen).edges, PLAN, 0.45)):
-        nx.draw_networkx_edges(graph, places, list(edges), width=0.7, edge_color=colour, alpha=alpha, ax=left)
+        nx.draw_networkx_edges(graph, places, list(edges), width=0.7, edge_color=colour, alpha=alpha, ax=axes)
     for photo, members in itertools.groupby(ring, lambda node: graph.nodes[node]["photo"]):
-        nx.draw_networkx_nodes(
-            graph,
-            places,
-            list(members),
-            node_size=60,
-            node_color=PHOTO_COLOURS[photo],
-            label=f"photo {photo + 1}",
-            ax=left,
-        )
+        dots = {"node_size": 60, "node_color": PHOTO_COLOURS[photo], "label": f"photo {photo + 1}"}
+        nx.draw_networkx_nodes(graph, places, list(members), **dots, ax=axes)
     for node, (x, y) in places.items():
         style = {"color": PLAN, "fontweight": "bold"} if node in chosen else {"color": "0.35"}
         angle = np.degrees(np.arctan2(y, x)) + 180 * (x < 0)
-        left.text(
-            1.05 * x,
-            1.05 * y,
-            graph.nodes[node]["word"],
-            rotation=angle,
-            rotation_mode="anchor",
-            ha="left" if x >= 0 else "right",
-            va="center",
-            fontsize=9,
-            **style,
-        )
-    left.set(
-        xlim=(-1.4, 1.4),
-        ylim=(-1.4, 1.4),
-        aspect=1,
-        title=f"{len(graph)} of the {len(whole)} nodes that have an edge at τ = {maps.tau:.3g}",
-    )
-    left.axis("off")
+        outward = {"rotation": angle, "rotation_mode": "anchor", "ha": "left" if x >= 0 else "right", "va": "center"}
+        axes.text(1.05 * x, 1.05 * y, graph.nodes[node]["word"], fontsize=9, **outward, **style)
+    title = f"{len(graph)} of the {len(whole)} nodes that have an edge at τ = {maps.tau:.3g}"
+    axes.set(xlim=(-1.4, 1.4), ylim=(-1.4, 1.4), aspect=1, title=title)
+    axes.axis("off")
     if ring:
-        left.legend(loc="lower left", frameon=False, fontsize=8)
+        axes.legend(loc="lower left", frameon=False, fontsize=8)
+
+
+def _draw_scores(axes: Any, maps: Maps, cliques: int) -> None:
+    chosen = maps.clique.tolist()
 
     def difference(clique: np.ndarray) -> str:
         gained, lost = (
@@ -63,16 +55,12 @@ def clique_graph(maps: Maps, nodes: int = 45, cliques: int = 8) -> Figure:
         return f"{gained} {lost}".strip() or f"the plan, {len(clique)} concepts"
 
     scores = maps.scores[:cliques]
-    right.scatter(scores, range(len(scores)), color=[PLAN, *[REST] * len(scores)][: len(scores)], s=70)
-    right.set_yticks(range(len(scores)), list(map(difference, maps.cliques[:cliques])), fontsize=9)
-    right.set(
-        xlabel="score (Eq. 6)",
-        title="The best cliques, by how they differ from the plan",
-        ylim=(max(len(scores), 1) - 0.5, -0.5),
-    )
-    right.grid(axis="y", color="0.9")
-    right.set_axisbelow(True)
-    return figure
+    axes.scatter(scores, range(len(scores)), color=[PLAN, *[REST] * len(scores)][: len(scores)], s=70)
+    axes.set_yticks(range(len(scores)), list(map(difference, maps.cliques[:cliques])), fontsize=9)
+    axes.set_title("The best cliques, by how they differ from the plan")
+    axes.set(xlabel="score (Eq. 6)", ylim=(max(len(scores), 1) - 0.5, -0.5))
+    axes.grid(axis="y", color="0.9")
+    axes.set_axisbelow(True)
 
 
 def cliques_against_tau(maps: Maps, steps: int = 15) -> Figure:

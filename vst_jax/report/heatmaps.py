@@ -64,13 +64,8 @@ def compare_maps(each: Mapping[str, Maps], strongest: int | None = 5) -> Figure:
     *_, last = each.values()
     if any(maps.candidates != last.candidates for maps in each.values()):
         raise ValueError("the maps to compare must have the same candidates")
-    nodes, columns = last.strongest(strongest), min(len(each), 3)
-    nodes = np.array(
-        sorted(
-            {*nodes, *next(iter(each.values())).clique},
-            key=lambda node: (node // last.m_i.shape[1], -last.m_i.flat[node]),
-        )
-    )
+    shown, columns = {*last.strongest(strongest), *next(iter(each.values())).clique}, min(len(each), 3)
+    nodes = np.array(sorted(shown, key=lambda node: (node // last.m_i.shape[1], -last.m_i.flat[node])))
     figure = Figure(5.8 * columns, 5.4 * -(-len(each) // columns))
     for place, (title, maps) in enumerate(each.items(), 1):
         axes = figure.add_subplot(-(-len(each) // columns), columns, place)

@@ -40,10 +40,7 @@ def origins(reasons: Reasons) -> Figure:
         for row in rows
     ]
     axes.barh(names, [row.strength for row in rows], color=[REST if row.seed == row.word else PLAN for row in rows])
-    axes.set(
-        xlabel="strength of the edge",
-        title="How each planned concept came in",
-    )
+    axes.set(xlabel="strength of the edge", title="How each planned concept came in")
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
     return figure

@@ -58,9 +58,8 @@ class LearnedSelector(Selector):
         return self.devices.compile_rows(lambda weights, inputs: self.scores(weights[0], weights[1], inputs))
 
     def scored(self, weights: Tree, batch: Batch) -> Tree:
-        return self.devices.map_rows(
-            self.compiled_scores, weights, self.scoring_inputs(batch), parallel.sizes(*_BATCH_SIZES)
-        )
+        sizes = parallel.sizes(*_BATCH_SIZES)
+        return self.devices.map_rows(self.compiled_scores, weights, self.scoring_inputs(batch), sizes)
 
     def plans(self, weights: Tree, batch: Batch, seeds: list[int]) -> list[Plan]:
         scores = self.scored(weights, batch)

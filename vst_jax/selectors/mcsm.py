@@ -2,8 +2,10 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from vst_jax.arrays import Bool
 from vst_jax.component import Losses, Randoms
 from vst_jax.concepts.plan import Plan, clique_plan
 from vst_jax.models.mcsm import Mcsm
@@ -21,8 +23,15 @@ class McsmSelector(GraphSelector):
     def build(self) -> Mcsm:
         return Mcsm(self.recipe.selector, self.dtype, self.recipe.remat)
 
+    def paired(self, batch: Batch) -> Bool[np.ndarray, "batch photos K"]:
+        """The nodes whose every pair is gold in M_C."""
+        if self.recipe.selector.pairs == "passage":
+            return batch["gold"]
+        told = (self.lexicon.concepts_of(" ".join(sentences)) for sentences in batch["sentences"])
+        return np.stack([np.isin(own, words) for own, words in zip(batch["candidates"], told, strict=True)])
+
     def inputs(self, batch: Batch, randoms: Randoms, progress: float | None) -> Batch:
-        return self.scoring_inputs(batch) | {"gold": batch["gold"]}
+        return self.scoring_inputs(batch) | {"gold": batch["gold"], "paired": self.paired(batch)}
 
     def loss(self, params: Tree, constants: Tree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
         """Eq. 5 against the targets of Eq. 4, each map averaged over its real cells."""
@@ -36,7 +45,8 @@ class McsmSelector(GraphSelector):
             return jnp.where(mask, cells, 0).sum(axis=(1, 2)) / jnp.maximum(mask.sum(axis=(1, 2)), 1)
 
         m_c, m_i = self.module.apply({"params": params}, inputs, constants, rngs=rngs)
-        losses = config.lambda_c * error(m_c, _pairs(gold), _pairs(real)) + config.lambda_i * error(m_i, gold, real)
+        losses = config.lambda_c * error(m_c, _pairs(inputs["paired"]), _pairs(real))
+        losses += config.lambda_i * error(m_i, gold, real)
         return losses, jnp.ones_like(losses)
 
     def scores(self, params: Tree, constants: Tree, inputs: Batch) -> Tree:

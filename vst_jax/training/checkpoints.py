@@ -44,9 +44,8 @@ def read(path: Path, like: Tree = None) -> Tree:
         if buckets.holds(path):
             buckets.download(path, Path(copy))
         try:
-            return checkpointer.restore(
-                copy if buckets.holds(path) else path.resolve(), args=ocp.args.StandardRestore(like)
-            )
+            folder = copy if buckets.holds(path) else path.resolve()
+            return checkpointer.restore(folder, args=ocp.args.StandardRestore(like))
         except Exception as error:  # Orbax and TensorStore raise many kinds.
             raise UserError(f"{path}: cannot be read ({_cause(error)}); delete it to go on without it") from error
 

@@ -19,6 +19,7 @@ from vst_jax.parallel import Tree, padded
 from vst_jax.selectors import Selector
 
 _PLANNED = 8  # Concepts a photo.
+_BATCH = 32  # Stories planned at a time.
 _FIELDS = ("features", "photo_mask", "roles", "tags", "candidates", "gold", "passages", "sentences", "story_id")
 _UNVOICED = 0.15  # Share of the utterances that are shown without their voice, as the stories are.
 _WORDS = range(3, 25)  # Of an utterance that is used.
@@ -47,25 +48,15 @@ class Lessons(Sequence[Example]):
 
 def planned_concepts(selector: Selector, params: Tree, stories: Sequence[Example]) -> np.ndarray:
     """The trained selector's plan for each story, as word ids. Each host plans its share."""
-    weights, ids, own, plans = (
-        selector.planning_weights(params),
-        selector.lexicon.ids,
-        hosts.own_share(range(len(stories))),
-        [],
-    )
-    for start in tqdm(range(0, len(own), 32), "planning", unit=" batches"):
-        batch = batches.collate([stories[index] for index in own[start : start + 32]])
-        for plan in selector.plans(weights, batch, list(own[start : start + 32])):
-            plans.append(
-                padded(
-                    [[ids[word] for word in words] for words in plan.concepts] + [[]] * (WINDOW - len(plan.concepts)),
-                    _PLANNED,
-                )
-            )
-    planned, shares = (
-        np.zeros((len(stories), WINDOW, _PLANNED), np.int32),
-        hosts.gather(np.array(plans).reshape(-1, WINDOW, _PLANNED)),
-    )
+    weights, ids = selector.planning_weights(params), selector.lexicon.ids
+    own, plans = hosts.own_share(range(len(stories))), []
+    for start in tqdm(range(0, len(own), _BATCH), "planning", unit=" batches"):
+        places = list(own[start : start + _BATCH])
+        for plan in selector.plans(weights, batches.collate([stories[index] for index in places]), places):
+            rows = [[ids[word] for word in words] for words in plan.concepts]
+            plans.append(padded(rows + [[]] * (WINDOW - len(rows)), _PLANNED))
+    shares = hosts.gather(np.array(plans).reshape(-1, WINDOW, _PLANNED))
+    planned = np.zeros((len(stories), WINDOW, _PLANNED), np.int32)
     for host, share in enumerate(shares):
         planned[host :: len(shares)] = share
     return planned
@@ -83,11 +74,8 @@ def chats(recipe: Recipe, lexicon: Lexicon, personas: Personas, utterances: Sequ
     No photo is needed: the things that a dialogue names stand for its photo. Only those are given as concepts, so
     that the rest of the wording has to come from the voice.
     """
-    random, things, by_trait = (
-        np.random.default_rng(recipe.seed),
-        collections.defaultdict(set),
-        collections.defaultdict(list),
-    )
+    random = np.random.default_rng(recipe.seed)
+    things, by_trait = collections.defaultdict(set), collections.defaultdict(list)
     for utterance in utterances:
         text = utterance["text"]
         named = [word for word in map(lexicon.ids.get, concepts_in(text)) if word is not None and lexicon.visible[word]]
@@ -98,10 +86,9 @@ def chats(recipe: Recipe, lexicon: Lexicon, personas: Personas, utterances: Sequ
     def example(rows: list[Any], persona: int) -> Example:
         features = tagger.unit(np.stack([lexicon.embeddings[sorted(things[image])].sum(axis=0) for *_, image in rows]))
         named = padded([words[:2] for _, words, _ in rows], recipe.data.candidates)
+        among_words = features.shape[1:] == lexicon.photo_centre.shape  # As SigLIP's features are.
         return {
-            "features": features
-            if features.shape[1:] == lexicon.photo_centre.shape
-            else np.zeros((WINDOW, len(lexicon.photo_centre)), np.float32),
+            "features": features if among_words else np.zeros((WINDOW, len(lexicon.photo_centre)), np.float32),
             "photo_mask": np.ones(WINDOW, bool),
             "roles": np.full(WINDOW, CHAT, np.int32),
             "tags": np.where(features.any(axis=1, keepdims=True), lexicon.tag(features, recipe.data), -1),

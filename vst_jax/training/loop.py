@@ -40,10 +40,9 @@ class Run:
         self, component: Component, training: Sequence[Example], validation: Sequence[Example], params: Tree = None
     ) -> Tree:
         """Runs each of the component's stages, from `params` or from new ones."""
-        params, feeds = (
-            component.warmed(first_params(component, training), training) if params is None else params,
-            (Feed(component, training), Feed(component, validation)),
-        )
+        if params is None:
+            params = component.warmed(first_params(component, training), training)
+        feeds = Feed(component, training), Feed(component, validation)
         for stage in component.stages():
             if stage.schedule.epochs:
                 params = StageTrainer(self, component, stage, *feeds).train(params)

@@ -10,12 +10,13 @@ from vst_jax import hosts
 from vst_jax.classifier import Classifier, binary_examples, grouped, labelled
 from vst_jax.component import Component
 from vst_jax.concepts.personas import PRESETS, Personas, Traits
-from vst_jax.config import Recipe, differences
+from vst_jax.config import Recipe
 from vst_jax.data.batches import Example
 from vst_jax.data.dataset import Prepared
 from vst_jax.errors import UserError
 from vst_jax.model_folder import ModelFolder, Part
 from vst_jax.parallel import Tree
+from vst_jax.settings import differences
 
 Fit = Callable[[Component, Sequence[Example], Sequence[Example]], Tree]  # From training and validation examples.
 
@@ -32,10 +33,9 @@ def check(recipe: Recipe, prepared: Prepared) -> None:
 
 def reused(recipe: Recipe, model: ModelFolder) -> dict[str, Part]:
     """Another model's personas and classifiers, if they are what this recipe would train."""
-    ours = dataclasses.replace(
-        recipe.classifier, start_from=model.recipe.classifier.start_from, schedule=model.recipe.classifier.schedule
-    )
-    if changed := differences(model.recipe.classifier, ours, "config.classifier"):
+    theirs = model.recipe.classifier
+    ours = dataclasses.replace(recipe.classifier, start_from=theirs.start_from, schedule=theirs.schedule)
+    if changed := differences(theirs, ours, "config.classifier"):
         raise UserError(f"start_from {recipe.classifier.start_from}: is of another recipe ({changed})")
     return {name: model.parts[name] for name in ("personas", "classifier")}
 
@@ -61,10 +61,8 @@ def discover(recipe: Recipe, prepared: Prepared, fit: Fit) -> dict[str, tuple[li
     ]
     classifier = Classifier(recipe, prepared.lexicon, recipe.dtype, 1, len(found), "discovery")
     kept, labels = splits[1]
-    right = (
-        classifier.predict(fit(classifier, examples[0], examples[1]), [utterance["text"] for utterance in kept])[:, 0]
-        == labels
-    )
+    params = fit(classifier, examples[0], examples[1])
+    right = classifier.predict(params, [utterance["text"] for utterance in kept])[:, 0] == labels
     accuracies = np.bincount(labels, right, len(found)) / np.bincount(labels, minlength=len(found)).clip(1)
     ranked = sorted(zip(found, accuracies, strict=True), key=lambda pair: -pair[1])
     return {name: (found[name], float(accuracy)) for name, accuracy in ranked}

@@ -13,7 +13,7 @@ import numpy as np
 from vst_jax import hosts, parallel
 from vst_jax.component import Stage
 from vst_jax.concepts.personas import Personas
-from vst_jax.config import Recipe, anchored, differences, feature_differences, from_dict
+from vst_jax.config import Recipe, feature_differences
 from vst_jax.data.batches import Example
 from vst_jax.data.dataset import Prepared
 from vst_jax.errors import UserError
@@ -22,6 +22,7 @@ from vst_jax.model_folder import ModelFolder, Part
 from vst_jax.models import weights
 from vst_jax.parallel import Devices, Tree
 from vst_jax.pipeline import component_classes
+from vst_jax.settings import anchored, differences, from_dict
 from vst_jax.training import lessons, personas, smoke
 from vst_jax.training.lessons import Lessons
 from vst_jax.training.loop import Run, first_params
@@ -63,9 +64,8 @@ def train(recipe: Recipe, data: PathLike | None, workdir: PathLike, profile: boo
             validation = Lessons(validation, plans[1])
         parts["writer"] = Part(run.fit(writer, training, validation, first), writer.words)
         bases = prepared.fingerprints | _writer_base(recipe)
-        hosts.on_leader(
-            lambda: ModelFolder(recipe, sorted(albums), prepared.takes_photos, parts, bases).save(folder.model)
-        )
+        model = ModelFolder(recipe, sorted(albums), prepared.takes_photos, parts, bases)
+        hosts.on_leader(lambda: model.save(folder.model))
         return folder.model
 
 
@@ -81,7 +81,7 @@ def _check_agreement(recipe: Recipe, prepared: Prepared, data: PathLike) -> None
     """Hosts that disagreed on the recipe would wait for each other for ever, or average unlike gradients."""
     runs = [json.loads(run) for run in hosts.gather(json.dumps([dataclasses.asdict(recipe), prepared.fingerprint]))]
     for host, (settings, fingerprint) in enumerate(runs):
-        if changed := differences(from_dict(Recipe, runs[0][0]), from_dict(Recipe, settings), free=True):
+        if changed := differences(from_dict(Recipe, runs[0][0]), from_dict(Recipe, settings), resumables=True):
             raise UserError(f"host {host} has another recipe than host 0 ({changed})")
         if fingerprint != runs[0][1]:
             raise UserError(f"{data}: is other data on host {host} than on host 0")
@@ -126,11 +126,8 @@ def _components(
 
 def _writer_base(recipe: Recipe) -> dict[str, str]:
     """A fully tuned BART holds its own weights."""
-    return (
-        {"writer": weights.fingerprint(recipe.writer.base)}
-        if recipe.writer.kind == "bart" and recipe.writer.lora_rank
-        else {}
-    )
+    writer = recipe.writer
+    return {"writer": weights.fingerprint(writer.base)} if writer.kind == "bart" and writer.lora_rank else {}
 
 
 def _check_batch(stage: Stage, devices: Devices) -> None:

@@ -9,10 +9,11 @@ from pathlib import Path
 import filelock
 
 from vst_jax import buckets, hosts
-from vst_jax.config import Recipe, differences, from_dict
+from vst_jax.config import Recipe
 from vst_jax.errors import UserError
 from vst_jax.files import DRAFT, PathLike, as_path, write_json
 from vst_jax.model_folder import read_manifest
+from vst_jax.settings import differences, from_dict
 from vst_jax.training.journal import METRICS
 
 FORMAT_VERSION = 1
@@ -48,10 +49,8 @@ class Workdir:
             write_json(manifest, {"format_version": FORMAT_VERSION, "recipe": settings, "data": fingerprint})
         began, data = read_run(self.path)
         # A writer that learns from the selector's plans depends on how they are made.
-        plans = recipe.writer.planned and differences(
-            began.selector.cliques, recipe.selector.cliques, "config.selector.cliques"
-        )
-        if changed := differences(began, recipe) or plans:
+        cliques = differences(began.selector.cliques, recipe.selector.cliques, "config.selector.cliques")
+        if changed := differences(began, recipe) or (recipe.writer.planned and cliques):
             raise UserError(f"{self.path}: holds a run of another recipe ({changed}); choose another workdir")
         if data != fingerprint:
             raise UserError(f"{self.path}: holds a run on other data; choose another workdir")

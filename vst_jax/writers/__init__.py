@@ -15,19 +15,17 @@ from vst_jax.concepts import prose
 from vst_jax.config import DecodingConfig
 from vst_jax.decoding.beam import Beam
 from vst_jax.decoding.loop import Search
-from vst_jax.decoding.rules import Vocabulary
+from vst_jax.decoding.rules import Rules, Vocabulary
 from vst_jax.decoding.sampling import Counted, Greedy, Nucleus
 from vst_jax.errors import UserError
 from vst_jax.parallel import Batch, Tree
 from vst_jax.writers._noise import ConceptNoise, shortened
 
 Concepts = list[list[str]]  # For each photo of a story.
-MIN_WORDS = 3  # Of a passage.
+_MIN_WORDS = 3  # Of a passage.
 # Stories a batch, and the most rows that their samples may make, on a CPU and on an accelerator.
 _BATCH_SIZES = ((1, 1), (8, 48), (32, 192)), ((1, 1), (32, 512), (256, 3072))
-_GOLD_KEPT = (
-    0.3  # Share of the gold concepts that are added to a predicted plan, so that the writer keeps faith in plans.
-)
+_GOLD_KEPT = 0.5  # Share of the gold concepts that join a predicted plan, so that the writer keeps faith in plans.
 
 
 def _lanes(config: DecodingConfig, samples: int) -> int:
@@ -40,11 +38,9 @@ def _search(config: DecodingConfig, samples: int) -> Search:
         return Beam(max(config.beams, samples), config.length_penalty)
     if config.method == "counted":
         return Counted(samples)
-    return (
-        Nucleus(_lanes(config, samples), config.temperature, config.top_p)
-        if config.method == "nucleus"
-        else Greedy(samples)
-    )
+    if config.method == "greedy":
+        return Greedy(samples)
+    return Nucleus(_lanes(config, samples), config.temperature, config.top_p)
 
 
 class Writer(Component):
@@ -67,6 +63,10 @@ class Writer(Component):
 
     def vocabulary(self, placeholders: bool) -> Vocabulary:
         raise NotImplementedError
+
+    def rules(self, vocabulary: Vocabulary, passages: Int[Array, " batch"], reserve: int) -> Rules:
+        config = self.recipe.decoding
+        return Rules(vocabulary, passages, _MIN_WORDS, reserve, config.no_repeat_ngram, config.repeat_penalty)
 
     def generate(
         self, weights: Tree, source: Batch, keys: Array, vocabulary: Vocabulary, search: Search
@@ -125,11 +125,10 @@ class Writer(Component):
         rows = self.source(batch, concepts) | self.wishes(batch, concepts), np.array(seeds, np.uint32)
         sizes = sorted({max(1, min(size, most // search.lanes)) for size, most in parallel.sizes(*_BATCH_SIZES)})
         tokens = self.devices.map_rows(compiled, weights, rows, sizes)
+        if config.method == "beam":  # The other beams only helped to find these.
+            tokens = tokens[:, :samples]
         return [
-            [
-                [prose.finish(text) for text in self.passages(lane)[: len(plan)]]
-                for lane in lanes[: _lanes(config, samples) if config.method == "nucleus" else samples]
-            ]
+            [list(map(prose.finish, self.passages(lane)[: len(plan)])) for lane in lanes]
             for lanes, plan in zip(tokens, concepts, strict=True)
         ]
 

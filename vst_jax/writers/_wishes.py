@@ -1,6 +1,6 @@
 """What a plan, a user's words and a voice do to a writer's logits."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from vst_jax.arrays import Float
+from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.concepts.steering import MAX_INCLUDED
 from vst_jax.config import WINDOW
 from vst_jax.decoding.rules import Nudges
@@ -17,19 +18,27 @@ from vst_jax.models.layers import MASKED
 from vst_jax.parallel import bucket, padded
 
 Spell = Callable[[str], list[int]]  # A word's output tokens, after a space; -1 for one that cannot be written.
-_NUDGES = (32, 1024)  # A passage.
+_NUDGES = (64, 1024)  # A passage.
 _PIECES = 4  # Of a word that is asked for.
 _GUIDANCE = 2.0  # At a strength of one.
 _PLAUSIBLE = 5.0  # How far below the best a token's log-probability may be, for a voice to raise it.
 
 
 def nudges(
-    spell: Spell, plans: list[list[list[str]]], boost: float, included: list[list[list[str]]], excluded: list[list[str]]
+    spell: Spell,
+    lexicon: Lexicon,
+    plans: list[list[list[str]]],
+    boost: float,
+    included: list[list[list[str]]],
+    excluded: list[list[str]],
 ) -> Nudges:
-    """`plans` and `included` hold each story's words for each photo, and `excluded` each story's words."""
+    """`plans` and `included` hold each story's words for each photo, and `excluded` each story's words.
 
-    def whole_tokens(forms: list[str], amount: float) -> dict[int, float]:
-        return {row[0]: amount for row in map(spell, forms) if len(row) == 1}
+    A writer says common words unasked, so a planned word's boost goes by its rarity.
+    """
+
+    def whole_tokens(forms: Iterable[str]) -> list[int]:
+        return [row[0] for row in map(spell, forms) if len(row) == 1]
 
     required, passages = np.full((len(plans), WINDOW, MAX_INCLUDED, _PIECES), -1, np.int32), []
     for story, plan in enumerate(plans):
@@ -38,13 +47,18 @@ def nudges(
             if bad := [word for word, row in zip(words, rows, strict=True) if -1 in row or len(row) > _PIECES]:
                 raise UserError(f"include: this model cannot spell {bad[0]!r}")
             required[story, photo, : len(rows)] = padded(rows, _PIECES)
-        banned = whole_tokens([form for word in excluded[story] for form in (word, word.title(), word.upper())], MASKED)
+        banned = whole_tokens(form for word in excluded[story] for form in (word, word.title(), word.upper()))
         for words in plan + [[]] * (WINDOW - len(plan)):
-            passages.append(whole_tokens([form for word in words for form in (word, f"{word}s")], boost) | banned)
-    count = bucket(max(map(len, passages)), _NUDGES)
-    amounts = np.array([[*own.values(), *[0.0] * count][:count] for own in passages], np.float32)
-    arrays: list[Any] = [x.reshape(-1, WINDOW, count) for x in (padded(list(map(list, passages)), count), amounts)]
-    arrays.append(required)
+            boosted = {
+                token: (boost * lexicon.rarity(word), number)
+                for number, word in enumerate(words, 1)
+                for token in whole_tokens(lexicon.all_forms(word))
+            }
+            passages.append(boosted | dict.fromkeys(banned, (MASKED, 0)))
+    shape = len(plans), WINDOW, bucket(max(map(len, passages)), _NUDGES)
+    tokens = padded(list(map(list, passages)), shape[-1]).reshape(shape)
+    values = np.array([[*own.values(), *[(0, 0)] * shape[-1]][: shape[-1]] for own in passages], np.float32)
+    arrays: Any = tokens, values[..., 0].reshape(shape), values[..., 1].reshape(shape).astype(np.int32), required
     return Nudges(*arrays)
 
 

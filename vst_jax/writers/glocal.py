@@ -14,15 +14,15 @@ from vst_jax.component import Losses, token_losses
 from vst_jax.concepts.personas import Personas, assigned
 from vst_jax.config import WINDOW
 from vst_jax.decoding.loop import Search, decode
-from vst_jax.decoding.rules import Rules, Vocabulary
+from vst_jax.decoding.rules import Vocabulary
 from vst_jax.errors import UserError
 from vst_jax.models import pretrained
 from vst_jax.models.glocal import LAYERS, Glocal
 from vst_jax.models.layers import product
 from vst_jax.models.rnn_writer import END
 from vst_jax.parallel import Batch, Tree, bucket, padded
-from vst_jax.writers import MIN_WORDS, Concepts
-from vst_jax.writers.rnn import WordWriter
+from vst_jax.writers import Concepts
+from vst_jax.writers._words import WordWriter
 
 _LENGTHS = (64, 80, 96, 128, 256, 512, 1024)
 _JUDGED = 24  # The words of a sentence that the classifiers read.
@@ -69,10 +69,8 @@ class GlocalWriter(WordWriter):
         judges = self.others["classifier"].arrays, self.classifier.constants
         rows = self.classifier.pieces(["[UNK]" if word.startswith("<") else word for word in self.words])
         pieces = padded(rows, max(map(len, rows)))
-        vectors = (
-            self.classifier.apply(*jax.tree.map(jnp.asarray, judges), pieces, method="embed") * (pieces >= 0)[..., None]
-        )
-        words = vectors.sum(axis=2) / (pieces >= 0).sum(axis=1).clip(1)[:, None]
+        vectors = self.classifier.apply(*jax.tree.map(jnp.asarray, judges), pieces, method="embed")
+        words = (vectors * (pieces >= 0)[..., None]).sum(axis=2) / (pieces >= 0).sum(axis=1).clip(1)[:, None]
         return self._tables() | {"classifiers": judges, "word_vectors": words.astype(self.dtype)}
 
     def init(self, key: Array, inputs: Batch) -> Tree:
@@ -99,12 +97,11 @@ class GlocalWriter(WordWriter):
         stories, length = self.token_rows(batch), self._story_length(batch["target_length"])
         sizes = np.array([list(map(len, story)) for story in stories])
         places = (sizes.cumsum(axis=1) - sizes)[..., None] + np.arange(_JUDGED)
+        inside = (np.arange(_JUDGED) < sizes[..., None] - 1) & (places < length)
         return {
             "target": padded([[token for row in story for token in row] for story in stories], length),
             "target_photo": padded([np.repeat(np.arange(WINDOW), own) for own in sizes], length),
-            "sentences": np.where((np.arange(_JUDGED) < sizes[..., None] - 1) & (places < length), places, -1).astype(
-                np.int32
-            ),
+            "sentences": np.where(inside, places, -1).astype(np.int32),
         }
 
     def _variables(self, params: Tree) -> Tree:
@@ -140,27 +137,17 @@ class GlocalWriter(WordWriter):
 
     def generate(self, weights: Tree, source: Batch, keys: Array, vocabulary: Vocabulary, search: Search) -> Array:
         apply, config = functools.partial(self.module.apply, self._variables(weights[0])), self.recipe.writer
-        gates, persona = (
-            x.repeat(search.lanes, axis=0) for x in (apply(source, weights[1], method="encode"), source["persona"])
-        )
+        gates = apply(source, weights[1], method="encode").repeat(search.lanes, axis=0)
+        persona = source["persona"].repeat(search.lanes)
 
         def step(states: Array, last: Array, _position: Array, closed: Array) -> tuple[Array, Array]:
             words, own = apply(last[:, None], persona, weights[1], method="words"), gates[jnp.arange(len(last)), closed]
             logits, states = apply(states, words, own[:, None], method="decode")
             return logits[:, 0], states
 
-        photos, reserve = jnp.sum(source["photo_mask"], axis=1), config.max_tokens // 2
-        rules = Rules(
-            vocabulary,
-            photos,
-            MIN_WORDS,
-            reserve,
-            self.recipe.decoding.no_repeat_ngram,
-            self.recipe.decoding.repeat_penalty,
-        )
-        return decode(
-            step, jnp.zeros((len(gates), LAYERS, 2, config.width)), END, WINDOW * config.max_tokens, rules, search, keys
-        )
+        rules = self.rules(vocabulary, source["photo_mask"].sum(axis=1), config.max_tokens // 2)
+        states = jnp.zeros((len(gates), LAYERS, 2, config.width))
+        return decode(step, states, END, WINDOW * config.max_tokens, rules, search, keys)
 
     def passages(self, tokens: np.ndarray) -> list[str]:
         return list(map(self.spelled, np.split(tokens, np.flatnonzero(tokens == END))[:-1]))

@@ -1,6 +1,5 @@
 """The RNN writer with multi-head pooling. With `writer.concepts` off it is INet."""
 
-import collections
 import functools
 from collections.abc import Sequence
 
@@ -10,59 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from vst_jax.component import Losses, Randoms, Stage, token_losses
-from vst_jax.concepts import prose, sensitive, treebank
+from vst_jax.component import Losses, Randoms, token_losses
 from vst_jax.config import WINDOW
-from vst_jax.data.batches import Example
 from vst_jax.decoding.loop import Search, decode
-from vst_jax.decoding.rules import Rules, Vocabulary
+from vst_jax.decoding.rules import Vocabulary
 from vst_jax.models.rnn_writer import END, MultiHeadPooling, RnnWriter
 from vst_jax.parallel import Batch, Tree, bucket, padded
-from vst_jax.writers import MIN_WORDS, Concepts, Writer
+from vst_jax.writers import Concepts
+from vst_jax.writers._words import WordWriter
 
-_UNKNOWN = 1
-_MIN_COUNT = 2  # Rarer words share one token, which thereby gets trained too.
 _CONCEPT_COUNTS = (12, 32, 128, 512)
 _LENGTHS = (16, 24)
-_ENDINGS = (".", "!", "?", "...", "''")
-
-
-class WordWriter(Writer):
-    """A writer of VIST's own tokens, trained in one stage."""
-
-    def learn_words(self, training: Sequence[Example]) -> list[str]:
-        counts = collections.Counter(word for story in training for word in " ".join(story["sentences"]).split())
-        common = counts.most_common(self.recipe.writer.vocabulary)
-        return ["<the end>", "<a rare word>", *(word for word, count in common if count >= _MIN_COUNT)]
-
-    @functools.cached_property
-    def _ids(self) -> dict[str, int]:
-        return {word: index for index, word in enumerate(self.words)}
-
-    def stages(self) -> list[Stage]:
-        return [Stage("writer", self.recipe.writer.schedule)]
-
-    def token_rows(self, batch: Batch) -> list[list[list[int]]]:
-        """Each story's sentences, each with its end; none for a photo that is not there."""
-        return [
-            [
-                [*(self._ids.get(word, _UNKNOWN) for word in text.split()), END] if present else []
-                for text, present in zip(story, mask, strict=True)
-            ]
-            for story, mask in zip(batch["sentences"], batch["photo_mask"], strict=True)
-        ]
-
-    def spelled(self, tokens: np.ndarray) -> str:
-        return treebank.detokenise(self.words[token] for token in tokens if token > END)
-
-    def vocabulary(self, placeholders: bool) -> Vocabulary:
-        banned = np.array(
-            [not placeholders and (word in prose.PLACEHOLDERS or word in sensitive.WORDS) for word in self.words]
-        )
-        banned[_UNKNOWN] = True
-        starts_word = np.array([word[0].isalnum() or word in prose.PLACEHOLDERS for word in self.words])
-        content = starts_word & ~np.isin(self.words, list(prose.FUNCTION_WORDS))
-        return Vocabulary(END, *map(jnp.asarray, (banned, starts_word, np.isin(self.words, _ENDINGS), content)))
 
 
 class RnnStoryWriter(WordWriter):
@@ -117,8 +74,7 @@ class RnnStoryWriter(WordWriter):
             return logits[:, 0], state
 
         keys = jax.vmap(lambda key: jax.random.split(key, WINDOW))(keys).ravel()
-        ngram = self.recipe.decoding.no_repeat_ngram
-        rules = Rules(vocabulary, jnp.ones(len(keys), int), MIN_WORDS, 1, ngram, self.recipe.decoding.repeat_penalty)
+        rules = self.rules(vocabulary, jnp.ones(len(keys), int), 1)
         tokens = decode(step, state, END, self.recipe.writer.max_tokens, rules, search, keys)
         return tokens.reshape(-1, WINDOW, *tokens.shape[1:]).swapaxes(1, 2)
 
