@@ -116,8 +116,20 @@ def test_counted_sampling_takes_the_commonest_draw_and_makes_used_content_words_
 def test_a_required_word_is_in_its_passage_and_a_nudged_token_is_out(search):
     word, unwanted, required = [SIZE - 1, SIZE - 2, SIZE - 3], SIZE - 4, np.full((1, 2, 2, 4), -1)
     required[0, 1, 0, :3] = word
-    nudges = Nudges(jnp.full((1, 2, 1), unwanted), jnp.full((1, 2, 1), -1e9), jnp.array(required))
+    nudges = Nudges(*(jnp.full((1, 2, 1), x) for x in (unwanted, -1e9, 0)), jnp.array(required))
     for lane in write(search, [2], 4.0, [0], 0, nudges)[0]:
         second = lane[np.flatnonzero(lane == END)[0] :].tolist()
         assert any(second[start : start + 3] == word for start in range(len(second)))
         assert unwanted not in lane
+
+
+def test_a_boost_lasts_until_any_form_of_its_word_is_used():
+    forms, amounts, groups = (jnp.array([[row]]) for row in ([5, 6, 7, -1], [3.0, 3.0, 2.0, 0.0], [1, 1, 2, 0]))
+    nudges = Nudges(forms, amounts, groups, jnp.full((1, 1, 1, 1), -1))
+    rules = Rules(Vocabulary.plain(SIZE, END), jnp.array([1]), repeat_penalty=3.0, nudges=nudges)
+
+    def scores(word):
+        return rules.apply(jnp.zeros((1, 1, SIZE)), jnp.array([[[END, word, -1, -1, -1]]]), 1)[0, 0, 5:8]
+
+    np.testing.assert_allclose(scores(9), [3, 3, 2])
+    np.testing.assert_allclose(scores(5), [-np.log(4), -np.log(4), 2], rtol=1e-6)

@@ -113,7 +113,7 @@ def test_more_padding_changes_no_loss(study, prepared, name, part):
     component, params = getattr(model, part), jax.device_put(model.model.parts[part].arrays)
     inputs = Feed(component, prepared.split("val")).inputs(np.arange(8), (), None)
     fills = {"candidates": -1, "concepts": -1, "target": -1, "source_photo": -1, "source": 1}
-    fills |= dict.fromkeys(["ties", "gold", "source_mask", "target_photo"], 0)
+    fills |= dict.fromkeys(["ties", "gold", "paired", "source_mask", "target_photo"], 0)
     wider = jax.tree.map(lambda x: x[np.arange(11) % 8], inputs)
     for key in fills.keys() & inputs.keys():
         wider[key] = np.pad(wider[key], [(0, 0)] * (wider[key].ndim - 1) + [(0, 3)], constant_values=fills[key])

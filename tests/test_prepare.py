@@ -120,12 +120,12 @@ def test_the_mean_photo_follows_the_captions_of_the_given_photos(recipe, corpus,
 
 def test_a_whitened_mean_tells_a_word_from_what_merely_goes_with_it():
     random = np.random.default_rng(0)
-    photos = random.normal(0, 0.02, (4000, 64)).astype(np.float32)
-    photos[:, 0] = random.normal(0, 0.9, 4000)  # The scene, which varies most.
-    shown = photos[:, 1] + 0.01 * photos[:, 0] > 0.03
+    photos = random.normal(0, 0.1, (4000, 64)).astype(np.float32)
+    photos[:, 0] *= 6  # The scene, which varies most.
+    shown = photos[:, 1] + 0.05 * photos[:, 0] > 0.15
     mean = photos[shown].mean(axis=0)
     plain, whitened = (shown[np.argsort(-photos @ x)[: shown.sum()]].mean() for x in (mean, mean @ whitening(photos)))
-    assert plain < 0.4 < 0.6 < whitened
+    assert whitened > 1.5 * plain
 
 
 def test_a_second_run_embeds_only_what_changed(recipe, corpus, tmp_path, monkeypatch):

@@ -111,13 +111,10 @@ def test_checkpoints_give_maps_and_the_last_is_the_models(model, data, prepared)
 def test_a_story_is_told_again_with_another_tau_or_plan_and_no_photo_work(teller, story, monkeypatch):
     monkeypatch.setattr(teller, "_embedders", None)
     assert teller.retell(story) == story
-    higher = teller.retell(story, tau=float(np.sort(story.maps.m_c, axis=None)[-30]))
-    assert (
-        2
-        <= len(higher.maps.clique)
-        == max(map(len, nx.find_cliques(report.to_networkx(higher.maps))))
-        < len(story.maps.clique)
-    )
+    weights = sorted(weight for *_, weight in report.to_networkx(story.maps).edges(data="weight"))
+    higher = teller.retell(story, tau=weights[-8]).maps
+    largest = max(map(len, nx.find_cliques(report.to_networkx(higher))))
+    assert 2 <= len(higher.clique) == largest < len(story.maps.clique)
     assert teller.retell(story, plan=["boat, kite", [], [], [], ["crab"]]).concepts == [
         ["boat", "kite"],
         [],

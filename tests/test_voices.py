@@ -10,12 +10,14 @@ from tests.test_storyteller import THINGS, photos_of
 from vst_jax import Storyteller, UserError, recipes
 from vst_jax.cli.main import run
 from vst_jax.concepts import sensitive
-from vst_jax.concepts.ranking import Ranker, freshest
+from vst_jax.concepts.lexicon import Lexicon
+from vst_jax.concepts.ranking import Ranker, Sight, freshest
 from vst_jax.concepts.words import concepts_in
 from vst_jax.config import RankingConfig, Schedule
 from vst_jax.data import batches, own_stories
 from vst_jax.data.corpus import Sources
 from vst_jax.data.prepare import prepare
+from vst_jax.model_folder import STARTER, ModelFolder
 from vst_jax.training import smoke
 from vst_jax.training.train import train
 from vst_jax.writers._noise import shortened
@@ -99,15 +101,27 @@ def test_a_shortened_story_keeps_each_photo_with_its_passage_and_role(prepared):
 
 
 def test_ranking_prefers_agreement_and_drops_repeats_made_up_words_and_guesses(prepared):
-    ranker, fits = Ranker(prepared.lexicon, RankingConfig()), np.zeros((1, len(prepared.lexicon.words)))
+    ranker, sight = Ranker(prepared.lexicon, RankingConfig()), Sight(np.zeros((1, len(prepared.lexicon.words))), {})
     usual = "We went to the beach and saw the {}."
     texts = [usual.format(x) for x in ("boat", "boat", "boat and the boat", "boatle", "black man", "crab")]
-    scores = ranker.scores([[text] for text in texts], fits)
+    scores = ranker.scores([[text] for text in texts], sight)
     assert np.argsort(scores)[[0, 1, -1]].tolist() == [4, 3, 1]
     assert scores[2] < scores[0] > scores[5]
     assert freshest([[text] for text in texts], scores, texts[:1], 1.0) not in (0, 1)
     assert concepts_in("an irish muslim family") == ["family"]
     assert not sensitive.offends("A man in a black coat assembled the white tent.")
+
+
+def test_ranking_prefers_what_the_selector_expects_and_the_person_in_the_photo():
+    lexicon = Lexicon.from_part(ModelFolder.load(STARTER).parts["lexicon"])
+    ranker, fits = Ranker(lexicon, RankingConfig()), np.zeros((1, len(lexicon.words)))
+    for likely in ("boat", "train"):
+        scores = ranker.scores([["We saw a boat."], ["We saw a train."]], Sight(fits, {likely: 0.5}))
+        assert np.argmax(scores) == (likely == "train")
+    for shown in ("man", "woman"):
+        sight = Sight(3.0 * (np.array([lexicon.words]) == shown), {})
+        assert np.argmax(ranker.scores([["He smiled."], ["She smiled."]], sight)) == (shown == "woman")
+    assert concepts_in("singing, playing and growing") == ["sing", "play", "grow"]
 
 
 def test_a_model_is_fine_tuned_on_a_users_own_stories(voiced, tmp_path, capsys):

@@ -163,6 +163,7 @@ class DecodingConfig:
     no_repeat_ngram: int = between(4, 0)  # Zero allows repeats.
     repeat_penalty: float = between(6.0, 0)  # A content word's odds are divided by 1 + this × its uses so far.
     plan_boost: float = 5.0  # Times its rarity, is added to the logit of a planned word in its passage, until used.
+    boosted_tags: int = between(3, 0)  # So many of a photo's first tags get that boost too.
     min_words: int = between(7, 0)  # Of the first sentence of a passage of BART's, which left alone is curt.
     candidates: int = between(8, 1, 64)  # Nucleus samples to choose the story among.
     strength: float = between(1.0, 0, 4)  # Of a voice of BART's: 0 is none.

@@ -15,6 +15,11 @@ _WORD = re.compile(r"\[\w+\]|\w+(?=n't)|n't|'\w+|\w+")
 # Things one can photograph, which scikit-learn's list happens to hold.
 _STOP_WORDS = ENGLISH_STOP_WORDS - {"fire", "mill", "show"} | {"ca", "wo", "gon", "na"}
 _EXCLUDED = _STOP_WORDS | sensitive.WORDS | PLACEHOLDERS
+_MENDED = {  # simplemma's lemmas that are no word, or the wrong one: it takes "singing" for a form of "singe".
+    **{f"{verb}e": verb for verb in "craft cross fix grow guard mix play sing swing thank think".split()},
+    **{"gan": "go", "graffito": "graffiti", "leu": "lei", "memorabile": "memorabilia", "opus": "opera"},
+    **{"preferr": "prefer", "shelve": "shelf", "sunglass": "sunglasses", "veggy": "veggie"},
+}
 
 
 @functools.cache
@@ -23,6 +28,7 @@ def concept(word: str) -> str | None:
     if not word.isalpha() or len(word) < 2 or word in _EXCLUDED:
         return None
     lemma = simplemma.lemmatize(word, lang="en").lower()
+    lemma = _MENDED.get(lemma, lemma)
     return lemma if lemma.isalpha() and lemma not in _EXCLUDED else None
 
 

@@ -11,7 +11,6 @@ from vst_jax.arrays import Bool, Float
 from vst_jax.models.layers import ACTIVATIONS, KeysValues, Linear, attend, dropout, keys_values
 
 
-
 def layer_norm(epsilon: float = 1e-5, name: str | None = None) -> nn.LayerNorm:
     return nn.LayerNorm(epsilon, use_fast_variance=False, name=name)
 

@@ -65,7 +65,8 @@ def _draw_scores(axes: Any, maps: Maps, cliques: int) -> None:
 
 def cliques_against_tau(maps: Maps, steps: int = 15) -> Figure:
     """How many maximal cliques there are, and how large, as τ falls to a little below where the search ended."""
-    taus = np.geomspace(max(maps.m_c.max(), maps.tau), maps.tau * 0.7, steps)
+    eligible = maps.eligible.ravel()
+    taus = np.geomspace(maps.m_c[np.ix_(eligible, eligible)].max(initial=maps.tau), maps.tau * 0.7, steps)
     sizes = [
         [len(clique) for clique in itertools.islice(nx.find_cliques(to_networkx(maps, tau)), _COUNTED)] for tau in taus
     ]

@@ -138,14 +138,28 @@ class BartStoryWriter(Writer):
             "source_mask": mask,
         }
 
+    def _boosted(self, batch: Batch, concepts: list[Concepts]) -> list[Concepts]:
+        """The plan, and the first tags. A tag that stories do not use, such as "indoor", would read as a caption."""
+        lexicon, tags = self.lexicon, batch["tags"][..., : self.recipe.decoding.boosted_tags]
+        tags = np.where(lexicon.story_counts[tags] >= self.recipe.data.min_count, tags, -1)
+        return [
+            [list(dict.fromkeys(words + lexicon.spell(seeds))) for words, seeds in zip(plan, own, strict=False)]
+            for plan, own in zip(concepts, tags, strict=True)
+        ]
+
     def wishes(self, batch: Batch, concepts: list[Concepts]) -> Batch:
-        config, stories, wishes = self.recipe.decoding, len(concepts), {}
+        config, stories, voices, wishes = self.recipe.decoding, len(concepts), self._voices(batch), {}
         included, excluded = batch.get("included", [[]] * stories), batch.get("excluded", [[]] * stories)
-        if (self._voices(batch) >= 0).any():
+        if (voices >= 0).any():
             wishes["strength"] = batch.get("strength", np.full(stories, config.strength, np.float32))
+            # Guidance would raise the voice's own name most of all: "we had a patriotic dinner".
+            excluded = [
+                [*words, *{self.personas[voice]}.difference(*wanted)] if voice >= 0 else words
+                for words, voice, wanted in zip(excluded, voices, included, strict=True)
+            ]
         if config.plan_boost or any(map(any, included)) or any(excluded):
-            spell, boost = self._outputs.spell, config.plan_boost
-            wishes["nudges"] = _wishes.nudges(spell, self.lexicon, concepts, boost, included, excluded)
+            boosted, spell = self._boosted(batch, concepts), self._outputs.spell
+            wishes["nudges"] = _wishes.nudges(spell, self.lexicon, boosted, config.plan_boost, included, excluded)
         return wishes
 
     def target(self, batch: Batch) -> Batch:
