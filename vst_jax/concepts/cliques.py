@@ -121,14 +121,16 @@ def _bron_kerbosch(
 
 @numba.njit(cache=True, nogil=True)
 def _row_peaks(m_c: np.ndarray) -> np.ndarray:
-    """Each node's strongest edge. Non-negative floats order as their bits do, and integers vectorise."""
+    """Each node's strongest edge, from half of the map.
+
+    Non-negative floats order as their bits do, and integers vectorise.
+    """
     bits, peaks = m_c.view(np.int32), np.zeros(len(m_c), np.int32)
     for node in range(len(m_c)):
-        before, after, peak = bits[node, :node], bits[node, node + 1 :], np.int32(0)
-        for index in range(len(before)):
-            peak = max(peak, before[index])
-        for index in range(len(after)):
-            peak = max(peak, after[index])
+        row, peak = bits[node, :node], np.int32(0)
+        for other in range(node):
+            peak = max(peak, row[other])
+            peaks[other] = max(peaks[other], row[other])
         peaks[node] = peak
     return peaks.view(np.float32)
 
@@ -176,11 +178,11 @@ def _search(
     kept: int,
 ) -> tuple[float, np.ndarray, np.ndarray]:
     peaks = np.where(m_i > 0, _row_peaks(m_c), np.float32(0))
-    # Likely nodes go first, so that a search that runs out of budget has seen the good cliques.
-    order = np.argsort(-m_i, kind="mergesort")
     result_tau, result_best, result_scores = tau, np.full((kept, max_size), -1), np.full(kept, -np.inf)
     while True:
-        nodes = order[peaks[order] >= tau]
+        nodes = np.nonzero(peaks >= tau)[0]
+        # Likely nodes go first, so that a search that runs out of budget has seen the good cliques.
+        nodes = nodes[np.argsort(-m_i[nodes], kind="mergesort")]
         found, budget, best, scores = _round(m_c, m_i, nodes, tau, min_size, max_size, budget, kept)
         if found >= min_cliques or scores.max() > result_scores.max() + 1e-6:  # Not the same clique, rounded anew.
             result_tau, result_best, result_scores = tau, best, scores
