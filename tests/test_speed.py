@@ -14,6 +14,7 @@ from packaging.requirements import Requirement
 
 from vst_jax import Storyteller
 from vst_jax.models import ready
+from vst_jax.parallel import one_device
 from vst_jax.training import smoke
 
 
@@ -38,6 +39,18 @@ def test_new_lengths_photo_counts_and_batch_sizes_compile_only_a_few_programs(te
     # Two batch sizes for the photos and for the selector; three for the writer, at up to three source lengths.
     assert (programs.count("_forward"), programs.count("<lambda>")) == (2, 2)
     assert 3 <= programs.count("generate") <= 9
+
+
+@pytest.mark.parametrize("rows", range(1, 70, 4))
+def test_on_a_cpu_at_most_half_of_a_batch_is_padding(rows, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
+    sizes = []
+    doubled = one_device().map_rows(
+        lambda _, x: sizes.append(len(x)) or 2 * np.array(x), (), np.arange(rows), (1, 8, 32)
+    )
+    assert doubled.tolist() == list(range(0, 2 * rows, 2))
+    assert set(sizes) <= {1, 8, 32}
+    assert sum(sizes) - rows <= sizes[-1] / 2
 
 
 def test_memory_stays_flat_over_a_thousand_stories(teller):

@@ -78,10 +78,13 @@ class Devices:
     def map_rows(self, compiled: Callable[..., Tree], shared: Tree, batch: Tree, sizes: Sequence[int]) -> Tree:
         """Runs what `compile_rows` gave on any number of rows, with only the given numbers of rows a device."""
         rows, sizes = len(jax.tree.leaves(batch)[0]), [size * self.count for size in sizes]
-        results = []
-        for start in range(0, rows, sizes[-1]):
+        results, start = [], 0
+        while start < rows:
+            size = bucket(rows - start, sizes)
+            if size > 2 * (rows - start) and jax.default_backend() == "cpu":  # There, padding costs as much as rows.
+                size = max((less for less in sizes if less < size), default=size)
             # The last row fills the batch, since unlike zeros it is always valid input.
-            taken = np.minimum(start + np.arange(bucket(rows - start, sizes)), rows - 1)
+            taken, start = np.minimum(start + np.arange(size), rows - 1), start + size
             results.append(compiled(shared, self.spread(jax.tree.map(lambda x, taken=taken: x[taken], batch))))
         return jax.tree.map(lambda *parts: np.concatenate([self._rows(part) for part in parts])[:rows], *results)
 

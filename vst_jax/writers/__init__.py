@@ -24,7 +24,7 @@ from vst_jax.writers._noise import ConceptNoise, shortened
 Concepts = list[list[str]]  # For each photo of a story.
 _MIN_WORDS = 3  # Of a passage.
 # Stories a batch, and the most rows that their samples may make, on a CPU and on an accelerator.
-_BATCH_SIZES = ((1, 1), (8, 48), (32, 192)), ((1, 1), (32, 512), (256, 3072))
+_BATCH_SIZES = ((1, 1), (8, 64), (32, 256)), ((1, 1), (32, 512), (256, 3072))
 _GOLD_KEPT = 0.5  # Share of the gold concepts that join a predicted plan, so that the writer keeps faith in plans.
 
 
