@@ -44,10 +44,8 @@ def test_new_lengths_photo_counts_and_batch_sizes_compile_only_a_few_programs(te
 @pytest.mark.parametrize("rows", range(1, 70, 4))
 def test_on_a_cpu_at_most_half_of_a_batch_is_padding(rows, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
-    sizes = []
-    doubled = one_device().map_rows(
-        lambda _, x: sizes.append(len(x)) or 2 * np.array(x), (), np.arange(rows), (1, 8, 32)
-    )
+    sizes, devices = [], one_device()
+    doubled = devices.map_rows(lambda _, x: sizes.append(len(x)) or 2 * np.array(x), (), np.arange(rows), (1, 8, 32))
     assert doubled.tolist() == list(range(0, 2 * rows, 2))
     assert set(sizes) <= {1, 8, 32}
     assert sum(sizes) - rows <= sizes[-1] / 2

@@ -52,12 +52,12 @@ def _draw_scores(axes: Any, maps: Maps, cliques: int) -> None:
             " ".join(sign + maps.node(node)[1] for node in sorted(nodes)[:4])
             for sign, nodes in (("+", {*clique} - {*chosen}), ("−", {*chosen} - {*clique}))
         )
-        return f"{gained} {lost}".strip() or f"the plan, {len(clique)} concepts"
+        return f"{gained}\n{lost}".strip() or f"the plan, {len(clique)} concepts"
 
     scores = maps.scores[:cliques]
     axes.scatter(scores, range(len(scores)), color=[PLAN, *[REST] * len(scores)][: len(scores)], s=70)
     axes.set_yticks(range(len(scores)), list(map(difference, maps.cliques[:cliques])), fontsize=9)
-    axes.set_title("The best cliques, by how they differ from the plan")
+    axes.set_title("The best cliques,\nby how they differ from the plan")
     axes.set(xlabel="score (Eq. 6)", ylim=(max(len(scores), 1) - 0.5, -0.5))
     axes.grid(axis="y", color="0.9")
     axes.set_axisbelow(True)
