@@ -26,7 +26,7 @@ def test_conceptnet_plain_or_gzipped_keeps_english_edges_between_known_words(tmp
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("cut.csv.gz", gzip.compress("\n".join(ROWS).encode())[:-20], "cut.csv.gz: Compressed file ended"),
+        ("cut.csv.gz", gzip.compress("\n".join(ROWS).encode(), mtime=0)[:-20], "cut.csv.gz: Compressed file ended"),
         ("commas.csv", b"a,b,c,d,e", "commas.csv: line 1 lacks"),
     ],
 )
