@@ -10,7 +10,7 @@ from vst_jax.models import pretrained
 from vst_jax.training import smoke
 
 WORDS = dict(zip(PRESETS, ["boat", "horse", "tower", "kite", "goat"], strict=True))
-MUTE = ["calm", "dull", "odd"]  # Traits with no word of their own.
+MUTE = ["calm", "cruel", "dull"]  # Traits with no word of their own. All that "cruel" says here is harmless.
 
 
 def write_chat(root):

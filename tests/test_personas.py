@@ -256,13 +256,23 @@ def test_evaluate_gives_the_personas_beside_the_baseline(results, data, capsys):
     assert f"judge       {scores['model']['judge']:7.2f}{scores['baseline']['judge']:9.2f}\n" in capsys.readouterr().out
 
 
-def test_a_model_can_discover_its_own_personas(results, data, chat, tmp_path):
+def test_a_model_can_discover_its_own_personas(results, data, chat, album, tmp_path):
     recipe = small("lepc", data, chat)
-    recipe.classifier.personas, recipe.classifier.count, recipe.classifier.reads = "discovered", 3, "plain"
+    recipe.classifier.personas, recipe.classifier.count, recipe.classifier.reads = "discovered", 6, "plain"
     recipe.writer.schedule.epochs, recipe.sample_stories = 0.1, 1
-    teller = Storyteller.load(train(recipe, results[0] / "data", tmp_path))
-    assert len(teller.personas) == 3
-    assert set(teller.personas) < set(results[1]["clusters"])
+    model = train(recipe, results[0] / "data", tmp_path)
+    teller, found = Storyteller.load(model), Personas.from_part(ModelFolder.load(model).parts["personas"])
+    assert set(found.names) == set(results[1]["clusters"])
+    # The other clusters hold a refused trait, so no story is assigned to them, and none can be asked for.
+    kept = {
+        name
+        for name, own in zip(found.names, found.traits, strict=True)
+        if {"bland", "energetic", "patriotic"} & set(own)
+    }
+    assert set(teller.personas) == kept == {found.names[row] for row in found.assigned(list(map(str, range(99))))}
+    for name in set(found.names) - kept:
+        with pytest.raises(UserError, match="is refused"):
+            teller.tell(album, name)
     assert [path.name for path in sorted((tmp_path / "checkpoints").iterdir())] == ["classifier", "discovery", "writer"]
 
 

@@ -9,7 +9,6 @@ from tests.chat import WORDS
 from tests.test_storyteller import THINGS, photos_of
 from vst_jax import Storyteller, UserError, recipes
 from vst_jax.cli.main import run
-from vst_jax.concepts import sensitive
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.concepts.ranking import Ranker, Sight, freshest
 from vst_jax.concepts.words import concepts_in
@@ -43,7 +42,7 @@ def teller(voiced):
 
 def test_a_voice_brings_its_words_by_its_strength_and_none_at_zero(teller):
     photos = photos_of(["wave", "shell", "crab", "towel", "wave"])
-    assert teller.personas[:7] == [*WORDS, "arrogant", "bland"]
+    assert teller.personas[:7] == [*WORDS, "bland", "calm"]
     plain = teller.tell(photos)
     assert (plain.persona, "shell" in plain.sentences[1], "tower" in plain.text) == (None, True, False)
     assert teller.tell(photos, "lively", strength=0).text == plain.text
@@ -100,16 +99,14 @@ def test_a_shortened_story_keeps_each_photo_with_its_passage_and_role(prepared):
         )
 
 
-def test_ranking_prefers_agreement_and_drops_repeats_made_up_words_and_guesses(prepared):
+def test_ranking_prefers_agreement_and_drops_repeats_and_made_up_words(prepared):
     ranker, sight = Ranker(prepared.lexicon, RankingConfig()), Sight(np.zeros((1, len(prepared.lexicon.words))), {})
     usual = "We went to the beach and saw the {}."
-    texts = [usual.format(x) for x in ("boat", "boat", "boat and the boat", "boatle", "black man", "crab")]
+    texts = [usual.format(x) for x in ("boat", "boat", "boat and the boat", "boatle", "crab")]
     scores = ranker.scores([[text] for text in texts], sight)
-    assert np.argsort(scores)[[0, 1, -1]].tolist() == [4, 3, 1]
-    assert scores[2] < scores[0] > scores[5]
+    assert (np.argmin(scores), np.argmax(scores)) == (3, 0)
+    assert scores[2] < scores[0] > scores[4]
     assert freshest([[text] for text in texts], scores, texts[:1], 1.0) not in (0, 1)
-    assert concepts_in("an irish muslim family") == ["family"]
-    assert not sensitive.offends("A man in a black coat assembled the white tent.")
 
 
 def test_ranking_prefers_what_the_selector_expects_and_the_person_in_the_photo():

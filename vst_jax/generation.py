@@ -11,7 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from vst_jax import hosts, report
-from vst_jax.concepts.personas import Personas, assigned, find
+from vst_jax.concepts.personas import Personas
 from vst_jax.data import batches
 from vst_jax.data.albums import find_files
 from vst_jax.data.batches import Example
@@ -53,7 +53,7 @@ def generate(
     voices, names = _voices(model, [story["story_id"] for story in stories], persona)
     # Several people told a story for the same photos; the model need tell it only once in each persona.
     keys = [
-        repr((story["photo_ids"], voice if model.writer.personas else None))
+        repr((story["photo_ids"], voice if model.writer.personas.names else None))
         for story, voice in zip(stories, voices.tolist(), strict=True)
     ]
     first = list({key: index for index, key in enumerate(keys)}.values())
@@ -96,11 +96,11 @@ def generate(
 def _voices(model: Pipeline, story_ids: list[str], persona: str | None) -> tuple[np.ndarray, list[str]]:
     """Each story's persona, or -1, and their names. A persona-blind model's stories get one too, to be scored by."""
     if persona is not None:
-        return np.full(len(story_ids), find(persona, model.writer.personas), np.int32), model.writer.personas
+        return np.full(len(story_ids), model.writer.personas.row(persona), np.int32), model.writer.personas.names
     if "classifier" not in model.model.parts:
         return np.full(len(story_ids), -1, np.int32), []
-    names = Personas.from_part(model.model.parts["personas"]).names
-    return assigned(story_ids, len(names)), names
+    personas = Personas.from_part(model.model.parts["personas"])
+    return personas.assigned(story_ids), personas.names
 
 
 def generate_file(

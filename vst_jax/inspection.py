@@ -55,7 +55,7 @@ class Inspector:
     def _batch(self, story: StoryRecord | Example, window: int) -> Batch:
         lexicon, config = self._selector.lexicon, self._selector.recipe.data
         if isinstance(story, StoryRecord):
-            places = batches.windows(len(story.tags))[window][0]
+            places = story.seen.windows[window][0]
             rows = [[lexicon.ids[word] for word in story.tags[place] if word in lexicon.ids] for place in places]
             tags = padded(rows, config.tags)
             candidates, ties = lexicon.graph.candidates(tags, config)

@@ -101,6 +101,8 @@ class Pipeline:
         for batch, plans in parallel.ahead(planned, batches):
             concepts, seeds = [plan.concepts for plan in plans], _story_seeds(batch, seed)
             told = self.writer.write(self._writer_weights, batch, concepts, seeds, samples, readable)
+            if any(len(own) < samples for own in told):
+                raise UserError("every try at this story had words that no story may use; try another seed")
             yield [self._draft(batch, story, *made) for story, made in enumerate(zip(plans, told, strict=True))]
 
     def _steered(self, plan: Plan, batch: Batch, story: int) -> Plan:

@@ -7,6 +7,7 @@ import numpy as np
 
 from vst_jax.arrays import Float
 from vst_jax.concepts.plan import Maps
+from vst_jax.data import batches
 from vst_jax.data.photos import Photo
 
 
@@ -17,6 +18,13 @@ class Seen:
     photos: list[Photo]
     features: Float[np.ndarray, "photos features"]  # The backbone's, centred.
     siglip: Float[np.ndarray, "photos width"]
+    shown: list[int]  # The places of the photos that show something. Plans and maps are of these alone.
+
+    @property
+    def windows(self) -> list[tuple[list[int], list[int]]]:
+        """The shown photos in windows of at most five: each window's places in the album, and their roles."""
+        windows = batches.windows(len(self.shown)) if self.shown else []
+        return [([self.shown[place] for place in places], roles) for places, roles in windows]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,11 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from vst_jax.concepts import personas, tagger
+from vst_jax.concepts import sensitive, tagger
 from vst_jax.concepts.ranking import freshest
 from vst_jax.concepts.steering import Steering, Words, plain_words
 from vst_jax.data import batches
 from vst_jax.data.albums import Album, list_album
+from vst_jax.data.blank import shows_nothing
 from vst_jax.data.embedders import PhotoEmbedder
 from vst_jax.data.photos import Photo
 from vst_jax.errors import UserError
@@ -22,6 +23,7 @@ from vst_jax.pipeline import Draft, Pipeline
 from vst_jax.story import Seen, StoryRecord
 
 MAX_SAMPLES = 64
+BLANK_PASSAGE = "This photo shows nothing."
 
 
 class Story(StoryRecord):
@@ -53,7 +55,7 @@ class Storyteller:
     @property
     def personas(self) -> list[str]:
         """The names that `persona` takes."""
-        return self._pipeline.writer.personas
+        return self._pipeline.writer.personas.offered
 
     def tell(
         self,
@@ -109,15 +111,19 @@ class Storyteller:
         if plan is not None and (isinstance(plan, str) or len(plan) != len(story.sentences)):
             raise UserError(f"plan must have a list of words for each of the {len(story.sentences)} photos")
         words = plan and [plain_words(own, "plan") for own in plan]
+        if unsaid := [word for own in words or () for word in own if sensitive.offends(word)]:
+            raise UserError(f"plan: {unsaid[0]!r} is a word that the model never uses")
         return next(self._tell([story.seen], persona, seed, 1, tau, words, **wishes))[0]
 
     def _see(self, photos: list[Photo]) -> Seen:
         lexicon, data = self._pipeline.lexicon, self._pipeline.model.recipe.data
-        vectors = {name: embedder(photos) for name, embedder in self._embedders.items()}
+        pixels = {name: embedder.pixels(photos) for name, embedder in self._embedders.items()}
+        vectors = {name: embedder.embed_pixels(pixels[name]) for name, embedder in self._embedders.items()}
         return Seen(
             photos,
             tagger.centred(vectors[data.backbone], lexicon.photo_centre),
             tagger.centred(vectors[data.siglip], lexicon.siglip_centre),
+            shown=[place for place, own in enumerate(pixels[data.siglip]) if not shows_nothing(own)],
         )
 
     def _tell(
@@ -134,7 +140,8 @@ class Storyteller:
         strength: float | None = None,
     ) -> Iterator[list[Story]]:
         pipeline, recipe = self._pipeline, self._pipeline.model.recipe
-        voice = pipeline.writer.usual_persona(seed) if persona is None else personas.find(persona, self.personas)
+        personas = pipeline.writer.personas
+        voice = pipeline.writer.usual_persona(seed) if persona is None else personas.row(persona)
         if strength is not None and not (0 <= strength <= 4 and persona and recipe.writer.voices):
             raise UserError("strength must lie between 0 and 4, and needs a persona of a model with BART's voices")
         strength = recipe.decoding.strength if strength is None else strength
@@ -144,15 +151,15 @@ class Storyteller:
         groups = iter(lambda: list(itertools.islice(windows, pipeline.batch_size)), [])
         drafts = itertools.chain.from_iterable(pipeline.run(map(batches.collate, groups), seed, samples))
         for seen in albums:
-            parts = list(itertools.islice(drafts, len(batches.windows(len(seen.photos)))))
+            parts = list(itertools.islice(drafts, len(seen.windows)))
             told = _choose(parts, samples, recipe.ranking.heard)
-            yield [_story(seen, parts, passages, self.personas[voice] if voice >= 0 else None) for passages in told]
+            yield [_story(seen, parts, passages, personas.names[voice] if voice >= 0 else None) for passages in told]
 
     def _windows(self, seen: Seen, steering: Steering, plan: list[list[str]] | None) -> Iterator[batches.Example]:
         lexicon, data = self._pipeline.lexicon, self._pipeline.model.recipe.data
-        placed = steering.placed(lexicon.fits(seen.siglip))
+        placed = steering.placed(lexicon.fits(seen.siglip), seen.shown)
         tags = steering.seeded(lexicon.tag(seen.siglip, data, steering.excluded_ids), placed)
-        for places, roles in batches.windows(len(tags)):
+        for places, roles in seen.windows:
             arrays = {"features": seen.features[places], "seen": seen.siglip[places], "tags": tags[places]}
             yield batches.filled(arrays | {"roles": np.array(roles, np.int32)}) | {
                 "first_photo": np.array(places[0]),
@@ -176,12 +183,17 @@ def _choose(windows: list[Draft], samples: int, penalty: float) -> list[list[str
 
 
 def _story(seen: Seen, windows: list[Draft], passages: list[str], persona: str | None) -> Story:
+    """Puts the windows together. A blank photo gets a passage that says so, and no tags or concepts."""
     maps = [window.plan.maps for window in windows]
+    sentences = dict(zip(seen.shown, passages, strict=True))
+    tags = dict(zip(seen.shown, (own for window in windows for own in window.tags), strict=True))
+    concepts = dict(zip(seen.shown, (own for window in windows for own in window.plan.concepts), strict=True))
+    places = range(len(seen.photos))
     return Story(
-        sentences=passages,
-        tags=[tags for window in windows for tags in window.tags],
-        concepts=[words for window in windows for words in window.plan.concepts],
+        sentences=[sentences.get(place, BLANK_PASSAGE) for place in places],
+        tags=[tags.get(place, []) for place in places],
+        concepts=[concepts.get(place, []) for place in places],
         persona=persona,
-        maps=maps[0] if len(maps) == 1 else maps,
+        maps=maps if len(maps) > 1 else next(iter(maps), None),
         seen=seen,
     )

@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from vst_jax.arrays import Bool, Float, Int
-from vst_jax.concepts import prose, tagger
+from vst_jax.concepts import prose, sensitive, tagger
 from vst_jax.concepts.graph import ConceptGraph
 from vst_jax.config import DataConfig
 from vst_jax.errors import UserError
@@ -70,6 +70,8 @@ class Lexicon:
     def tag(
         self, features: np.ndarray, config: DataConfig, excluded: Sequence[int] = ()
     ) -> Int[np.ndarray, "photos tags"]:
+        """Returns the best tags of each photo, without the `excluded` ones and those that no story may use."""
+        excluded = [*excluded, *(self.ids[word] for word in sensitive.WORDS if word in self.ids)]
         return tagger.tag(features, self.tag_vectors, self.tag_counts, config.tag_prior, config.tags, excluded)
 
     def fits(self, features: Float[np.ndarray, "photos width"]) -> Float[np.ndarray, "photos words"]:

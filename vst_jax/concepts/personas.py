@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from vst_jax.arrays import Float, Int
+from vst_jax.concepts import voices
 from vst_jax.errors import UserError
 from vst_jax.model_folder import Part
 
@@ -29,7 +30,7 @@ def plain_name(name: str) -> str:
 
 
 def find(name: str, names: Sequence[str]) -> int:
-    """The place of a persona that a user named."""
+    """Returns the place among `names` of a persona that a user named."""
     if not names:
         raise UserError(f"persona {name!r}: this model was trained without personas")
     if plain_name(name) in names:
@@ -38,11 +39,6 @@ def find(name: str, names: Sequence[str]) -> int:
     raise UserError(
         f"persona {name!r}: this model has no such; the nearest of its {len(names)} are {', '.join(nearest)}"
     )
-
-
-def assigned(story_ids: Sequence[str], count: int) -> Int[np.ndarray, " stories"]:
-    """The paper gives each story a persona at random. This is the same in every run, for every model."""
-    return np.array([zlib.crc32(story.encode()) % count for story in story_ids], np.int32)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +57,11 @@ class Traits:
 
 @dataclasses.dataclass(frozen=True)
 class Personas:
-    """Those of a model."""
+    """A model's table of personas, whose rows its parameters are indexed by.
+
+    It also has rows for refused traits, which no writer learns or uses. So the allow-list can change, and a stored
+    model or checkpoint keeps its shapes.
+    """
 
     names: list[str]
     traits: list[list[str]]
@@ -78,6 +78,33 @@ class Personas:
             traits.story_vector,
         )
 
+    @property
+    def offered(self) -> list[str]:
+        """The names that a story may be written in: the presets, and personas that have only allowed traits."""
+        return [
+            name
+            for name, traits in zip(self.names, self.traits, strict=True)
+            if name in PRESETS or voices.ALLOWED.issuperset([name, *traits])
+        ]
+
+    def row(self, name: str) -> int:
+        """Returns the row of the voice that a user asked for, or refuses it."""
+        offered = self.offered
+        if plain_name(name) in voices.REFUSED.union(self.names).difference(offered):
+            raise UserError(f"persona {name!r}: is refused, since only voices that suit a family album are offered")
+        return self.names.index(offered[find(name, offered)])
+
+    def drawn(self, numbers: Sequence[int]) -> Int[np.ndarray, " numbers"]:
+        """Returns the row of an offered persona for each random number."""
+        rows = [self.names.index(name) for name in self.offered]
+        if not rows:
+            raise UserError(f"none of this model's personas ({', '.join(self.names)}) suits a family album")
+        return np.array([rows[number % len(rows)] for number in numbers], np.int32)
+
+    def assigned(self, story_ids: Sequence[str]) -> Int[np.ndarray, " stories"]:
+        """Gives each story a persona at random, as the paper does. The draw is the same in every run."""
+        return self.drawn([zlib.crc32(story.encode()) for story in story_ids])
+
     def to_part(self) -> Part:
         lines = ["\t".join([name, *own]) for name, own in zip(self.names, self.traits, strict=True)]
         return Part({"vectors": self.vectors, "story_vector": self.story_vector}, lines)
@@ -86,3 +113,6 @@ class Personas:
     def from_part(cls, part: Part) -> Self:
         rows = [line.split("\t") for line in part.words]
         return cls([row[0] for row in rows], [row[1:] for row in rows], **part.arrays)
+
+
+NO_PERSONAS = Personas([], [], np.zeros((0, 0)), np.zeros(0))

@@ -8,7 +8,6 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from vst_jax.arrays import Float
-from vst_jax.concepts import sensitive
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.config import RankingConfig
 
@@ -90,7 +89,7 @@ class Ranker:
             for name, amount in self.measures(story, sight).items():
                 totals[index] += _SIGNS[name] * getattr(self.config, name) * amount
             text = " ".join(story)
-            if sensitive.offends(text) or len(set(story)) < len(story) or not set(excluded).isdisjoint(_tokens(text)):
+            if len(set(story)) < len(story) or not set(excluded).isdisjoint(_tokens(text)):
                 totals[index] -= _FORBIDDEN
         return totals.tolist()
 

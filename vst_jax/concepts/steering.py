@@ -53,16 +53,19 @@ class Steering:
     def excluded_ids(self) -> list[int]:
         return sorted({self._concept(word) for word in self.excluded} - {-1})
 
-    def placed(self, fits: Float[np.ndarray, "photos words"]) -> list[list[str]]:
-        """For each photo, the words to include. A word goes to the photo that it fits best, among those with room."""
+    def placed(self, fits: Float[np.ndarray, "photos words"], shown: list[int]) -> list[list[str]]:
+        """For each photo, the words to include. A word goes to the `shown` photo with room that it fits best."""
         words: list[list[str]] = [[] for _ in fits]
         for word, photo in sorted(self.included, key=lambda pair: pair[1] is None):
             if photo is None:
                 load = np.array(list(map(len, words)))
                 fit = fits[:, self._concept(word)] if self._concept(word) >= 0 else 0
-                photo = int(np.where(load < MAX_INCLUDED, fit - load, -np.inf).argmax())
+                has_room = (load < MAX_INCLUDED) & np.isin(range(len(fits)), shown)
+                photo = int(np.where(has_room, fit - load, -np.inf).argmax())
             if not 0 <= photo < len(words):
                 raise UserError(f"include: {word}@{photo + 1} names no photo; there are {len(words)}")
+            if photo not in shown:
+                raise UserError(f"include: no room for {word!r}, since photo {photo + 1} shows nothing")
             if len(words[photo]) == MAX_INCLUDED:
                 raise UserError(f"include: no room for {word!r}; a photo takes at most {MAX_INCLUDED} words")
             words[photo].append(word)

@@ -14,7 +14,7 @@ from vst_jax.concepts.prose import PLACEHOLDERS
 _WORD = re.compile(r"\[\w+\]|\w+(?=n't)|n't|'\w+|\w+")
 # Things one can photograph, which scikit-learn's list happens to hold.
 _STOP_WORDS = ENGLISH_STOP_WORDS - {"fire", "mill", "show"} | {"ca", "wo", "gon", "na"}
-_EXCLUDED = _STOP_WORDS | sensitive.WORDS | PLACEHOLDERS
+_EXCLUDED = _STOP_WORDS | sensitive.NEVER_CONCEPTS | PLACEHOLDERS
 _MENDED = {  # simplemma's lemmas that are no word, or the wrong one: it takes "singing" for a form of "singe".
     **{f"{verb}e": verb for verb in "craft cross fix grow guard mix play sing swing thank think".split()},
     **{"gan": "go", "graffito": "graffiti", "leu": "lei", "memorabile": "memorabilia", "opus": "opera"},

@@ -40,6 +40,14 @@ def collate(examples: Sequence[Example]) -> Batch:
     return {name: np.stack(rows) if isinstance(rows[0], np.ndarray) else rows for name, rows in columns.items()}
 
 
+def take(batch: Batch, stories: list[int]) -> Batch:
+    """Returns a batch of the stories at the given places."""
+    return {
+        name: rows[stories] if isinstance(rows, np.ndarray) else [rows[story] for story in stories]
+        for name, rows in batch.items()
+    }
+
+
 def in_order(examples: Sequence[Example], size: int) -> Iterator[Batch]:
     """Every example once; the last batch may be short."""
     for start in range(0, len(examples), size):

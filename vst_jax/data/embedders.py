@@ -57,8 +57,11 @@ class PhotoEmbedder(_Embedder):
     def embed_pixels(self, pixels: Sequence[np.ndarray]) -> np.ndarray:
         return self._embed(np.stack(pixels))
 
+    def pixels(self, photos: Sequence[Photo]) -> list[np.ndarray]:
+        return parallel.on_all_cores(self.preprocessor.pixels, photos)
+
     def __call__(self, photos: Sequence[Photo]) -> np.ndarray:
-        return self.embed_pixels(parallel.on_all_cores(self.preprocessor.pixels, photos))
+        return self.embed_pixels(self.pixels(photos))
 
 
 class TextEmbedder(_Embedder):

@@ -84,13 +84,14 @@ def photo_maps(story: StoryRecord, strongest: int = 10) -> Figure:
     grid = figure.add_gridspec(2 * lines, columns, height_ratios=[2, 2.6] * lines)
     for photo, (words, scores) in enumerate(rows):
         above, below = (figure.add_subplot(grid[2 * (photo // 5) + row, photo % 5]) for row in (0, 1))
-        above.imshow(open_photo(story.seen.photos[photo], 200))
+        above.imshow(open_photo(story.seen.photos[story.seen.shown[photo]], 200))
         above.axis("off")
         best = np.argsort(scores[: len(words)])[-strongest:]
+        planned = story.concepts[story.seen.shown[photo]]
         below.barh(
             [words[k] for k in best],
             scores[best],
-            color=[PLAN if words[k] in story.concepts[photo] else REST for k in best],
+            color=[PLAN if words[k] in planned else REST for k in best],
         )
         below.set(xlim=(0, max(scores.max() for _, scores in rows)), xlabel="M_I")
         below.spines[["top", "right"]].set_visible(False)

@@ -54,10 +54,10 @@ def _passages(
     ]
 
 
-def _window(maps: Maps, first_photo: int) -> dict[str, Any]:
+def _window(maps: Maps, places: list[int]) -> dict[str, Any]:
     nodes = maps.strongest(_SHOWN, eligible=True)
     return {
-        "nodes": [{"photo": first_photo + photo + 1, "word": word} for photo, word in map(maps.node, nodes)],
+        "nodes": [{"photo": places[photo] + 1, "word": word} for photo, word in map(maps.node, nodes)],
         "chosen": np.isin(nodes, maps.clique).tolist(),
         "m_c": maps.m_c[np.ix_(nodes, nodes)].astype(float).tolist(),
         "tau": maps.tau,
@@ -73,11 +73,11 @@ def story_fragment(story: StoryRecord) -> str:
 
 def story_page(story: StoryRecord) -> str:
     """The photos and the story, the plan, M_C as a heat map, and the graph under a τ slider."""
-    starts = np.cumsum([0, *(len(maps.candidates) for maps in story.windows)]).tolist()
+    places = [own for own, _ in story.seen.windows]
     return _TEMPLATES.get_template("story.html").render(
         passages=_passages(story.seen.photos, story.photos, vars(story), 720),
         persona=story.persona,
-        windows=list(map(_window, story.windows, starts)),
+        windows=list(map(_window, story.windows, places)),
     )
 
 

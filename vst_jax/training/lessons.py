@@ -11,6 +11,7 @@ from vst_jax import hosts
 from vst_jax.concepts import prose, sensitive, tagger
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.concepts.personas import PRESETS, Personas, Traits
+from vst_jax.concepts.voices import ALLOWED
 from vst_jax.concepts.words import concepts_in
 from vst_jax.config import WINDOW, Recipe
 from vst_jax.data import batches
@@ -72,11 +73,14 @@ def chats(recipe: Recipe, lexicon: Lexicon, personas: Personas, utterances: Sequ
     """Utterances in one voice, five at a time, in the form of stories. A preset's are shown several times.
 
     No photo is needed: the things that a dialogue names stand for its photo. Only those are given as concepts, so
-    that the rest of the wording has to come from the voice.
+    that the rest of the wording has to come from the voice. An utterance of a trait that is not on the allow-list is
+    never read, even where the trait is part of a preset.
     """
     random = np.random.default_rng(recipe.seed)
     things, by_trait = collections.defaultdict(set), collections.defaultdict(list)
     for utterance in utterances:
+        if utterance["trait"] not in ALLOWED:
+            continue
         text = utterance["text"]
         named = [word for word in map(lexicon.ids.get, concepts_in(text)) if word is not None and lexicon.visible[word]]
         things[utterance["image"]].update(named)

@@ -80,7 +80,7 @@ class StageTrainer:
                 saved = checkpoints.restore(done, saved)
             if done < self._steps:
                 saved = self._loop(saved, frozen, done, checkpoints)
-            if stage.schedule.keep == "best" and 0 < saved["best"]["step"] < self._steps:
+            if stage.schedule.keep == "best" and 0 < saved["best"]["step"] < saved["state"]["step"]:
                 saved = checkpoints.restore(int(saved["best"]["step"]), saved)
         return frozen | saved["state"]["params"]
 

@@ -77,6 +77,9 @@ def learn(recipe: Recipe, prepared: Prepared, fit: Fit) -> dict[str, Part]:
         groups = hosts.from_leader(lambda: {name: traits for name, (traits, _) in best})
         groups = dict(sorted(groups.items()))
         logging.getLogger(__name__).info("The personas are %s.", ", ".join(groups))
+    personas = Personas.of(groups, prepared.traits)
+    if refused := [name for name in groups if name not in personas.offered]:
+        logging.getLogger(__name__).warning("No story will be in %s, which suit no family album.", ", ".join(refused))
     classifier = Classifier(recipe, prepared.lexicon, recipe.dtype, len(groups))
     training, validation = (
         binary_examples(prepared.split(split, "utterances"), list(groups.values()), config.negatives == "sampled")
@@ -85,6 +88,6 @@ def learn(recipe: Recipe, prepared: Prepared, fit: Fit) -> dict[str, Part]:
         for split in ("train", "val")
     )
     return {
-        "personas": Personas.of(groups, prepared.traits).to_part(),
+        "personas": personas.to_part(),
         "classifier": Part(fit(classifier, training, validation)),
     }

@@ -1,6 +1,7 @@
 """Story writers. Each module names its class `COMPONENT`, and a recipe chooses one by `writer.kind`."""
 
 import functools
+import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,8 +12,10 @@ from jax import Array
 from vst_jax import parallel
 from vst_jax.arrays import Int
 from vst_jax.component import Component, Randoms
-from vst_jax.concepts import prose
+from vst_jax.concepts import prose, sensitive
+from vst_jax.concepts.personas import NO_PERSONAS, Personas
 from vst_jax.config import DecodingConfig
+from vst_jax.data import batches
 from vst_jax.decoding.beam import Beam
 from vst_jax.decoding.loop import Search
 from vst_jax.decoding.rules import Rules, Vocabulary
@@ -26,6 +29,8 @@ _MIN_WORDS = 3  # Of a passage.
 # Stories a batch, and the most rows that their samples may make, on a CPU and on an accelerator.
 _BATCH_SIZES = ((1, 1), (8, 64), (32, 256)), ((1, 1), (32, 512), (256, 3072))
 _GOLD_KEPT = 0.5  # Share of the gold concepts that join a predicted plan, so that the writer keeps faith in plans.
+# The temperature of each round in which a story that failed the filter is written again. A sure model needs the last.
+_REWRITES = (1.0, 1.0, 1.0, 1.4, 1.4, 2.0)
 
 
 def _lanes(config: DecodingConfig, samples: int) -> int:
@@ -43,11 +48,15 @@ def _search(config: DecodingConfig, samples: int) -> Search:
     return Nucleus(_lanes(config, samples), config.temperature, config.top_p)
 
 
+def _passing(samples: list[list[str]]) -> list[list[str]]:
+    return [passages for passages in samples if not sensitive.offends(" ".join(passages))]
+
+
 class Writer(Component):
     @property
-    def personas(self) -> list[str]:
-        """The names of those it can write in. A batch's `persona` holds places in this list, or -1."""
-        return []
+    def personas(self) -> Personas:
+        """The personas that it has parameters for. A batch's `persona` holds rows of this table, or -1."""
+        return NO_PERSONAS
 
     def usual_persona(self, seed: int) -> int:
         """For a story that asks for none."""
@@ -114,19 +123,48 @@ class Writer(Component):
 
     def samples(self, params: Tree, batch: Batch) -> list[str]:
         weights, seeds = self.devices.share(self.decoding_weights(params)), range(len(batch["tags"]))
-        return [" ".join(told[0]) for told in self.write(weights, batch, self.gold_concepts(batch), seeds, 1, True)]
+        stories = self.write(weights, batch, self.gold_concepts(batch), seeds, 1, True)
+        return [" ".join(told[0]) for told in stories if told]
 
     def write(
         self, weights: Tree, batch: Batch, concepts: list[Concepts], seeds: Sequence[int], samples: int, readable: bool
     ) -> list[list[list[str]]]:
-        """For each story, at least `samples` lists of passages. Only `readable` ones never have a placeholder."""
+        """Returns each story's samples that pass the filter, as lists of passages.
+
+        A story with fewer than `samples` of those is written again. Only `readable` ones never have a placeholder.
+        """
         config = self.recipe.decoding
-        compiled, search = self.compiled(config.placeholders and not readable, samples), _search(config, samples)
+        placeholders = config.placeholders and not readable
+        stories = self._drafts(weights, batch, concepts, seeds, placeholders, _search(config, samples))
+        if config.method == "beam":  # The other beams only helped to find these.
+            stories = [told[:samples] for told in stories]
+        stories = list(map(_passing, stories))
+        for attempt, temperature in enumerate(_REWRITES):
+            failed = [story for story, told in enumerate(stories) if len(told) < samples]
+            if not failed:
+                break
+            # Greedy and beam search would only say the same again, so a rewrite is always sampled.
+            sampler = Nucleus(max(samples, 4), temperature, top_p=0.95)
+            own = batches.take(batch, failed)
+            new_seeds = [zlib.crc32(bytes([attempt]), seeds[story]) for story in failed]
+            again = self._drafts(weights, own, [concepts[story] for story in failed], new_seeds, placeholders, sampler)
+            for story, told in zip(failed, again, strict=True):
+                stories[story] = (stories[story] + _passing(told))[:samples]
+        return stories
+
+    def _drafts(
+        self,
+        weights: Tree,
+        batch: Batch,
+        concepts: list[Concepts],
+        seeds: Sequence[int],
+        placeholders: bool,
+        search: Search,
+    ) -> list[list[list[str]]]:
+        """Returns the passages of every lane of every story, unfiltered."""
         rows = self.source(batch, concepts) | self.wishes(batch, concepts), np.array(seeds, np.uint32)
         sizes = sorted({max(1, min(size, most // search.lanes)) for size, most in parallel.sizes(*_BATCH_SIZES)})
-        tokens = self.devices.map_rows(compiled, weights, rows, sizes)
-        if config.method == "beam":  # The other beams only helped to find these.
-            tokens = tokens[:, :samples]
+        tokens = self.devices.map_rows(self._compiled(placeholders, search), weights, rows, sizes)
         return [
             [list(map(prose.finish, self.passages(lane)[: len(plan)])) for lane in lanes]
             for lanes, plan in zip(tokens, concepts, strict=True)

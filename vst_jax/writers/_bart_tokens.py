@@ -14,7 +14,7 @@ from vst_jax.data.batches import CHAT, Example
 from vst_jax.decoding.rules import Vocabulary
 from vst_jax.errors import UserError
 
-_UNSAID = prose.PLACEHOLDERS | {"locations", "organizations"} | sensitive.WORDS
+_PLACEHOLDERS = prose.PLACEHOLDERS | {"locations", "organizations"}
 _WORD = re.compile(r" ?\S+|\s+?(?= \S)|\s+")
 _MARKUP = re.compile(r"[<>\x00-\x1f\x7f]")  # Special tokens and control characters.
 
@@ -67,8 +67,9 @@ class Outputs:
     def vocabulary(self, placeholders: bool) -> Vocabulary:
         texts = self._speller.tokenizer.decode_batch(self.kept[:, None].tolist(), skip_special_tokens=False)
         banned = np.array([not text.strip() or bool(_MARKUP.search(text)) for text in texts])
+        banned |= [text.strip().lower() in sensitive.WORDS for text in texts]
         if not placeholders:
-            banned |= [text.strip().lower() in _UNSAID or "[" in text or "]" in text for text in texts]
+            banned |= [text.strip().lower() in _PLACEHOLDERS or "[" in text or "]" in text for text in texts]
         starts_word = np.array([text[:1] == " " and text[1:2].isalnum() for text in texts])
         content = starts_word & [text.strip().lower() not in prose.FUNCTION_WORDS for text in texts]
         ends_sentence = np.array([bool(prose.SENTENCE_END.search(text)) for text in texts])

@@ -49,7 +49,7 @@ class WordWriter(Writer):
         return treebank.detokenise(self.words[token] for token in tokens if token > END)
 
     def vocabulary(self, placeholders: bool) -> Vocabulary:
-        banned = np.isin(self.words, [] if placeholders else list(prose.PLACEHOLDERS | sensitive.WORDS))
+        banned = np.isin(self.words, [*sensitive.WORDS, *(() if placeholders else prose.PLACEHOLDERS)])
         banned[_UNKNOWN] = True
         starts_word = np.array([word[0].isalnum() or word in prose.PLACEHOLDERS for word in self.words])
         content = starts_word & ~np.isin(self.words, list(prose.FUNCTION_WORDS))

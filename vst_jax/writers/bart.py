@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from vst_jax.component import Losses, Stage, token_losses
-from vst_jax.concepts.personas import Personas
+from vst_jax.concepts.personas import NO_PERSONAS, Personas
 from vst_jax.config import WINDOW
 from vst_jax.data.batches import Example
 from vst_jax.decoding.loop import Search, decode
@@ -52,15 +52,15 @@ class BartStoryWriter(Writer):
         return words and self._spell.needed(self.lexicon.words, training, words)
 
     @functools.cached_property
-    def personas(self) -> list[str]:  # type: ignore[override]
-        return Personas.from_part(self.others["personas"]).names if self.recipe.writer.voices else []
+    def personas(self) -> Personas:  # type: ignore[override]
+        return Personas.from_part(self.others["personas"]) if self.recipe.writer.voices else NO_PERSONAS
 
     def _length(self, needed: int, lengths: tuple[int, ...]) -> int:
         return min(bucket(needed, lengths), self._base.module.shape.max_position_embeddings)
 
     def build(self) -> BartWriter:
         bart = self._base.module
-        return BartWriter(bart, Adapter(bart.shape.d_model, self.recipe.writer, self.dtype, len(self.personas)))
+        return BartWriter(bart, Adapter(bart.shape.d_model, self.recipe.writer, self.dtype, len(self.personas.names)))
 
     def stages(self) -> list[Stage]:
         config = self.recipe.writer
@@ -93,7 +93,7 @@ class BartStoryWriter(Writer):
         rows, owners, shown = [], [], batch["tags"][..., : config.tags].tolist()
         for plan, tags, persona in zip(concepts, shown, self._voices(batch), strict=True):
             # BART knows what most traits mean, and so starts from more than their few utterances could teach it.
-            voice = self._spell(self.personas[persona]) if persona >= 0 else []
+            voice = self._spell(self.personas.names[persona]) if persona >= 0 else []
             row = [shape.bos_token_id, *[shape.pad_token_id] * WINDOW, *voice]
             owner = [-1, *range(WINDOW), *[_VOICE] * len(voice)]
             for photo, words in enumerate(plan if config.concepts or config.tags else ()):
@@ -154,7 +154,7 @@ class BartStoryWriter(Writer):
             wishes["strength"] = batch.get("strength", np.full(stories, config.strength, np.float32))
             # Guidance would raise the voice's own name most of all: "we had a patriotic dinner".
             excluded = [
-                [*words, *{self.personas[voice]}.difference(*wanted)] if voice >= 0 else words
+                [*words, *{self.personas.names[voice]}.difference(*wanted)] if voice >= 0 else words
                 for words, voice, wanted in zip(excluded, voices, included, strict=True)
             ]
         if config.plan_boost or any(map(any, included)) or any(excluded):

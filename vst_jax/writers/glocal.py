@@ -11,7 +11,7 @@ from jax import Array
 from vst_jax.arrays import Float
 from vst_jax.classifier import Classifier, cross_entropies
 from vst_jax.component import Losses, token_losses
-from vst_jax.concepts.personas import Personas, assigned
+from vst_jax.concepts.personas import NO_PERSONAS, Personas
 from vst_jax.config import WINDOW
 from vst_jax.decoding.loop import Search, decode
 from vst_jax.decoding.rules import Vocabulary
@@ -33,17 +33,15 @@ class GlocalWriter(WordWriter):
     def _blind(self) -> bool:
         return self.recipe.writer.persona == "none"
 
-    @functools.cached_property
-    def _personas(self) -> Personas:
-        return Personas.from_part(self.others["personas"])
-
     @property
-    def personas(self) -> list[str]:
-        return [] if self._blind else self._personas.names
+    def personas(self) -> Personas:
+        """The table is empty for a blind model, and until training has chosen the personas."""
+        chosen = not self._blind and "personas" in self.others
+        return Personas.from_part(self.others["personas"]) if chosen else NO_PERSONAS
 
     def usual_persona(self, seed: int) -> int:
         """It has never written without one."""
-        return -1 if self._blind else seed % len(self.personas)
+        return -1 if self._blind else int(self.personas.drawn([seed])[0])
 
     @functools.cached_property
     def classifier(self) -> Classifier:
@@ -55,7 +53,7 @@ class GlocalWriter(WordWriter):
     def _tables(self, learned: bool = True) -> Tree:
         """Zeros of the right shapes will do before the personas are chosen, and for a model that has none."""
         if learned and not self._blind:
-            return {"vectors": self._personas.vectors, "story_vector": self._personas.story_vector}
+            return {"vectors": self.personas.vectors, "story_vector": self.personas.story_vector}
         width = 1 if self._blind else pretrained.bert(self.recipe.data.bert).module.shape.hidden_size
         if self.recipe.writer.persona == "sepd" and self.recipe.writer.embedding != width:
             raise UserError(f"--config.writer.embedding must be {width}, BERT's width, for SEPD to add P − S to a word")
@@ -89,7 +87,9 @@ class GlocalWriter(WordWriter):
 
     def source(self, batch: Batch, concepts: list[Concepts]) -> Batch:
         if "persona" not in batch:
-            batch = batch | {"persona": assigned(batch["story_id"], self.recipe.classifier.count)}
+            ids = batch["story_id"]
+            rows = self.personas.assigned(ids) if self.personas.names else np.zeros(len(ids), np.int32)
+            batch = batch | {"persona": rows}
         return {name: batch[name] for name in ("features", "photo_mask", "persona")}
 
     def target(self, batch: Batch) -> Batch:

@@ -1,0 +1,129 @@
+"""The allow-list of voices, the filter on finished stories, and blank photos. No test has a model write unfit text."""
+
+import re
+
+import numpy as np
+import pytest
+import skimage.data
+from PIL import Image, ImageDraw
+
+from tests.test_storyteller import THINGS, photos_of
+from vst_jax import Storyteller, UserError, recipes, report
+from vst_jax.concepts import sensitive, voices
+from vst_jax.concepts.lexicon import Lexicon
+from vst_jax.concepts.personas import PRESETS, Personas, plain_name
+from vst_jax.concepts.words import concepts_in
+from vst_jax.data.blank import shows_nothing
+from vst_jax.files import read_json
+from vst_jax.generation import generate
+from vst_jax.inspection import Inspector
+from vst_jax.model_folder import STARTER, ModelFolder
+from vst_jax.pipeline import Pipeline
+from vst_jax.storyteller import BLANK_PASSAGE
+from vst_jax.training import lessons
+
+UNFIT = "sensual provocative romantic passionate attractive cruel hateful morbid malicious barbaric scornful".split()
+
+
+@pytest.fixture(scope="module")
+def starter():
+    return ModelFolder.load(STARTER)
+
+
+def test_every_trait_of_image_chat_is_on_one_list(shared):
+    groups = read_json(shared / "image_chat/personalities.json").values()
+    assert sorted([*voices.ALLOWED, *voices.REFUSED]) == sorted(plain_name(name) for own in groups for name in own)
+
+
+def test_a_stored_model_offers_only_the_allowed_voices_and_refuses_the_others_by_name(starter):
+    personas = Personas.from_part(starter.parts["personas"])
+    assert set(personas.offered) == voices.ALLOWED | set(PRESETS)
+    assert voices.REFUSED.issuperset(UNFIT)
+    for name in [*voices.REFUSED, " SENSUAL ", "Cruel (Mean)"]:
+        with pytest.raises(UserError, match="is refused, since only voices that suit a family album"):
+            personas.row(name)
+    with pytest.raises(UserError, match="nearest") as misspelt:
+        personas.row("sensuall")
+    assert voices.REFUSED.isdisjoint(re.findall(r"[\w-]+", str(misspelt.value)))
+    assert personas.names[personas.row("Witty")] == "witty"
+
+
+def test_a_trait_on_neither_list_is_refused_too():
+    personas = Personas(["calm", "novel"], [["calm"], ["novel"]], np.zeros((2, 0)), np.zeros(0))
+    assert personas.offered == ["calm"]
+    with pytest.raises(UserError, match="is refused"):
+        personas.row("novel")
+
+
+def test_no_utterance_of_a_refused_trait_reaches_the_writer_even_through_a_preset(starter):
+    personas, lexicon = Personas.from_part(starter.parts["personas"]), Lexicon.from_part(starter.parts["lexicon"])
+    traits = sorted(voices.ALLOWED | voices.REFUSED)
+    said = [{"image": "", "trait": trait, "text": f"We saw boat {number}."} for number, trait in enumerate(traits)]
+    examples = lessons.chats(recipes.load("default"), lexicon, personas, said * 5)
+    learned = {traits[int(text[12:-1])] for example in examples for text in example["passages"]}
+    assert learned == voices.ALLOWED
+
+
+def test_the_filter_knows_words_and_phrases_but_not_parts_of_words():
+    assert sensitive.offends("An IRISH family.")
+    assert sensitive.offends("A white man waved.")
+    assert not sensitive.offends("A man in a black coat skilfully assembled the white tent.")
+    assert concepts_in("an irish muslim family") == ["family"]
+
+
+@pytest.mark.parametrize(
+    "decoding", [{"method": "greedy"}, {"method": "beam"}, {"method": "counted"}, {"method": "nucleus"}], ids=str
+)
+def test_a_story_that_fails_the_filter_is_written_again_under_every_method(model, decoding, monkeypatch):
+    """The filter is made to refuse the harmless story that would be told."""
+    teller, photos = Storyteller.load(model, **decoding), photos_of(THINGS)
+    usual = teller.tell(photos).text
+    monkeypatch.setattr(sensitive, "offends", lambda text: text == usual)
+    again = teller.tell(photos)
+    assert again.text != usual
+    assert len(again.sentences) == 5
+    assert teller.tell(photos) == again
+
+
+def test_generate_rewrites_only_the_stories_that_fail_and_none_is_returned_if_all_tries_do(
+    model, prepared, monkeypatch
+):
+    pipeline = Pipeline.load(model, method="greedy")
+    usual = [record["text"] for record in generate(pipeline, prepared, "test")]
+    monkeypatch.setattr(sensitive, "offends", lambda text: text == usual[3])
+    again = [record["text"] for record in generate(pipeline, prepared, "test")]
+    assert [old != new for old, new in zip(usual, again, strict=True)] == [text == usual[3] for text in usual]
+    monkeypatch.setattr(sensitive, "offends", lambda text: True)
+    with pytest.raises(UserError, match="words that no story may use"):
+        generate(pipeline, prepared, "test")
+
+
+def pocket_shot(level, glow, noise):
+    y, x = np.mgrid[:900, :1200] / 1200
+    light = level + glow * np.exp(-8 * ((x - 1) ** 2 + y**2))
+    pixels = light[..., None] * [1, 0.4, 0.3] + np.random.default_rng(0).normal(0, noise, (900, 1200, 3))
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+
+def test_blank_black_and_pocket_shots_show_nothing_and_dark_photos_do():
+    moon = Image.new("RGB", (1200, 900))
+    ImageDraw.Draw(moon).circle((300, 200), 8, "white")
+    blank = [Image.new("RGB", (640, 480), colour) for colour in ("black", "white", "grey", "skyblue")]
+    blank += [pocket_shot(12, 0, 12), pocket_shot(5, 180, 4), pocket_shot(120, 100, 4)]
+    real = [Image.fromarray(photo) for photo in (skimage.data.rocket() // 5, skimage.data.chelsea() // 4)]
+    found = [shows_nothing(np.asarray(image.resize((224, 224)))) for image in [*blank, moon, *real]]
+    assert found == [True] * len(blank) + [False] * 3
+
+
+def test_a_blank_photo_is_named_and_the_story_is_that_of_the_others(model):
+    teller, photos, black = Storyteller.load(model), photos_of(THINGS), Image.new("RGB", (64, 48))
+    story, plain = teller.tell([black, *photos[:2], black, *photos[2:]]), teller.tell(photos)
+    assert story.sentences == [BLANK_PASSAGE, *plain.sentences[:2], BLANK_PASSAGE, *plain.sentences[2:]]
+    assert (story.tags[3], story.concepts[3], story.concepts[4]) == ([], [], plain.concepts[2])
+    assert Inspector.load(model).maps(story).candidates == story.maps.candidates
+    assert set(re.findall(r'"photo": (\d)', report.story_page(story))) == set("23567")
+    with pytest.raises(UserError, match="photo 4 shows nothing"):
+        teller.retell(story, include="kite@4")
+    nothing, after = teller.tell_many([[black], photos])
+    assert (nothing.text, nothing.maps, after.text) == (BLANK_PASSAGE, None, plain.text)
+    assert BLANK_PASSAGE in report.story_page(nothing)
