@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 
 from benchmarks.timing import sides
-from vst_jax.models import weights
+from vst_jax.models import hub
 from vst_jax.models.bart import BartShape
 
 BART = {"large": BartShape(), "base": BartShape(50_265, 768, 6, 6, 12, 12, 3072, 3072)}
@@ -16,7 +16,7 @@ BART = {"large": BartShape(), "base": BartShape(50_265, 768, 6, 6, 12, 12, 3072,
 @contextlib.contextmanager
 def bart(options: argparse.Namespace) -> Iterator[str]:
     if not options.random_weights:
-        yield str(weights.locate(f"facebook/bart-{options.size}"))
+        yield str(hub.locate(f"facebook/bart-{options.size}"))
         return
     with tempfile.TemporaryDirectory() as folder:
         with sides(("", "peers.bart:save_random", folder, dataclasses.asdict(BART[options.size]))):

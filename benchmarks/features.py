@@ -13,7 +13,7 @@ from vst_jax.concepts.tagger import unit
 from vst_jax.config import DTYPES, SIGLIP
 from vst_jax.data.embedders import PhotoEmbedder, TextEmbedder
 from vst_jax.model_folder import STARTER, ModelFolder
-from vst_jax.models import weights
+from vst_jax.models import hub
 from vst_jax.models.siglip import TowerShape
 
 PHOTOS, CAPTIONS = 20, 120
@@ -34,7 +34,7 @@ def _floors(dtype: str) -> tuple[float, float]:
 
 
 def run(options: argparse.Namespace) -> Iterator[Row]:
-    words, folder = ModelFolder.load(STARTER).parts["lexicon"].words, str(weights.locate(SIGLIP))
+    words, folder = ModelFolder.load(STARTER).parts["lexicon"].words, str(hub.locate(SIGLIP))
     captions = list(map(" ".join, np.random.default_rng(0).choice(words, (CAPTIONS, 10))))
     with tempfile.TemporaryDirectory() as scratch:
         files = albums.photo_files(scratch, PHOTOS, (4032, 3024))

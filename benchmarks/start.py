@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from benchmarks import albums, tell
 from benchmarks.timing import Row, compare, sides, within
 from vst_jax.config import WINDOW
-from vst_jax.models import weights
+from vst_jax.models import hub
 
 _VST = [sys.executable, "-m", "vst_jax"]
 
@@ -29,7 +29,7 @@ def run(options: argparse.Namespace) -> Iterator[Row]:
         files = albums.photo_files(scratch, WINDOW, tell.SIZE)
         ours = [*_VST, "tell", "--json", *files]
         tokens = tell.mean_tokens([json.loads(Command(*ours).run())["text"]])
-        smolvlm = str(weights.locate(tell.SMOLVLM))
+        smolvlm = str(hub.locate(tell.SMOLVLM))
         peer = [sys.executable, "-m", "benchmarks.peers.smolvlm", smolvlm, str(tokens), *files]
         with sides(("ours", "start:Command", *ours), ("SmolVLM-256M", "start:Command", *peer)) as both:
             yield from compare(f"vst tell, five photos, {tokens} tokens", both, ("run",), options.repeats)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from benchmarks import albums
 from benchmarks.timing import Row, compare, sides
 from vst_jax.config import WINDOW, WriterConfig
-from vst_jax.models import pretrained, weights
+from vst_jax.models import hub, pretrained
 from vst_jax.storyteller import Storyteller
 
 SMOLVLM, SIZE = "HuggingFaceTB/SmolVLM-256M-Instruct", (1600, 1200)
@@ -28,7 +28,7 @@ def mean_tokens(stories: list[str]) -> int:
 
 
 def run(options: argparse.Namespace) -> Iterator[Row]:
-    peer = ("SmolVLM-256M", "peers.smolvlm:Teller", str(weights.locate(SMOLVLM)))
+    peer = ("SmolVLM-256M", "peers.smolvlm:Teller", str(hub.locate(SMOLVLM)))
     with tempfile.TemporaryDirectory() as scratch, sides(("ours", "tell:Ours"), peer) as both:
         files = albums.photo_files(scratch, 32 * WINDOW, SIZE)
         for count in (1, 32):

@@ -23,6 +23,7 @@ jax.config.update("jax_default_matmul_precision", "highest")  # A GPU would roun
 # A GPU would also add in any order; and timing its kernels would take longer than the tests.
 _FLAGS = "--xla_gpu_deterministic_ops=true --xla_gpu_autotune_level=0 --xla_gpu_enable_triton_gemm=false"
 os.environ.setdefault("XLA_FLAGS", _FLAGS)
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # The workers of a test run share one GPU.
 
 
 def pytest_configure(config):

@@ -74,6 +74,10 @@ class Storage(Handler):
             self.list_objects(query.get("prefix", ""), query.get("delimiter")) if route[2] else self.reply(
                 {"name": "bucket"}
             )
+        elif route and "/rewriteTo/b/bucket/o/" in name:
+            source, target = name.split("/rewriteTo/b/bucket/o/")
+            objects[target] = objects[source][0], next(self.generations)
+            self.reply({"done": True, "resource": self.about(target)})
         elif name not in objects:
             self.reply({"error": {"code": 404, "message": "Not Found"}}, 404)
         elif self.command == "DELETE":

@@ -8,7 +8,7 @@ import pytest
 
 from tests.processes import SHORT, assert_same_run
 from tests.servers import Storage, serving
-from vst_jax import UserError, buckets
+from vst_jax import UserError, buckets, outputs
 from vst_jax.cli.main import run
 from vst_jax.files import as_path, on_disk, replacing
 from vst_jax.training.checkpoints import Checkpoints
@@ -90,6 +90,40 @@ def test_a_folder_has_its_marker_only_while_it_is_whole_and_its_copy_follows_it(
         assert {path.name: path.read_text() for path in on_disk("gs://bucket/folder").iterdir()} == dict.fromkeys(
             names, names
         )
+
+
+def test_an_earlier_folder_stays_whole_until_the_new_one_is_and_notes_stay_for_good(storage, monkeypatch):
+    def write(*names):
+        with outputs.folder("gs://bucket/kept", outputs.FolderLayout("m", "[a-z]")) as draft:
+            for name in names:
+                (draft / name).write_text("".join(names))
+
+    def stored():
+        return {name[5:]: data for name, (data, _) in storage.objects.items() if name.startswith("kept/")}
+
+    def cut_short(source, target):
+        upload(source / "m", target / "m")
+        raise KeyboardInterrupt
+
+    write("a", "b", "m")
+    storage.objects["kept/NOTES"] = b"mine", 1
+    before, upload = stored(), buckets.upload
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(buckets, "upload", cut_short)
+        write("a", "m")
+    assert before.items() <= stored().items()
+    write("a", "m")
+    assert stored() == {"a": b"am", "m": b"am", "NOTES": b"mine"}
+
+
+def test_a_file_in_a_bucket_is_replaced_only_if_it_is_ours(storage):
+    for text in ("[1]", "[2]"):
+        with outputs.text_file("gs://bucket/ours.json") as write:
+            write(text)
+    assert json.loads(storage.objects["ours.json"][0]) == [2]
+    storage.objects["ours.json"] = b"[3]", 1
+    with pytest.raises(UserError, match="--overwrite"), outputs.text_file("gs://bucket/ours.json"):
+        pass
 
 
 def test_a_missing_bucket_or_folder_is_one_line(capsys, album):

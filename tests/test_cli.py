@@ -39,6 +39,35 @@ def test_python_dash_m_prints_the_passages_and_their_concepts(model, album):
     assert f"{album[4]}  ({', '.join(story.concepts[4])})\n    {story.sentences[4]}\n" in out
 
 
+def test_several_folders_get_a_story_each(vst, model, album, tmp_path):
+    for name, photos in (("a", album[:2]), ("b", album[2:])):
+        (tmp_path / name).mkdir()
+        for photo in photos:
+            shutil.copy(photo, tmp_path / name)
+    command = ["tell", tmp_path / "a", tmp_path / "b", "--model", model]
+    told = [json.loads(line)["sentences"] for line in vst(*command, "--json")[1].splitlines()]
+    assert told == [story.sentences for story in Storyteller.load(model).tell_many([album[:2], album[2:]])]
+    assert "--html takes one album" in vst(*command, "--html", tmp_path / "a.html")[2]
+    assert "are two albums" in vst(*command, album[0])[2]
+
+
+def test_a_files_name_reaches_any_terminal_as_text(model, album, tmp_path):
+    folder = tmp_path / "\x1b]0;title\x07"
+    folder.mkdir()
+    for name in ("\x1b[2J.png", "東京.png", os.fsdecode(b"caf\xe9.png"), "\x1b[31m.jxl"):
+        (folder / name).write_bytes(album[0].read_bytes() if name.endswith("png") else b"\xff\x0a")
+    command = [sys.executable, "-m", "vst_jax", "tell", "--model", model, "--html", tmp_path / "a.html"]
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    told, refused = (
+        subprocess.run([*command, photos], capture_output=True, text=True, env=environment)
+        for photos in (folder, folder / "absent")
+    )
+    assert (told.returncode, refused.returncode) == (0, 2)
+    assert all(name in told.stdout for name in (r"\x1b[2J.png", r"\u6771\u4eac.png", r"caf\udce9.png"))
+    assert r"\x1b[31m.jxl" in told.stderr
+    assert not {"\x1b", "\x07"} & set(told.stdout + told.stderr + refused.stderr)
+
+
 def test_help_does_not_import_jax():
     code = "import sys; from vst_jax.cli.main import run; run(['--help']); print('jax' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).endswith("False\n")
@@ -109,8 +138,11 @@ def test_generate_refuses_albums_that_the_model_was_trained_on(vst, model, data,
         ("train --config default --workdir w --data {data}", "another recipe"),
         ("prepare --config mcsm_bart --data d --conceptnet . --vist nowhere", "--vist nowhere"),
         ("generate --model {model} --data nowhere --out o", "vst prepare"),
-        ("generate --model {model} --data {data} --out {model}/model.json", "--out"),
+        ("generate --model {model} --data {data} --out {model}/model.json", "model.json: is there already"),
+        ("generate --model {model} --data {data} --out .", "is a folder"),
         ("generate --model {model} --data {data} --out pipe", "pipe: is a device or a pipe"),
+        ("evaluate --predictions a --predictions b --references c", "--predictions is given 2 times"),
+        ("prepare --config default --data d --stories a --stories b", "--stories is given 2 times"),
         ("evaluate --predictions nowhere --references nowhere", "nowhere: No such file"),
     ],
 )

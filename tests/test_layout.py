@@ -7,7 +7,7 @@ import vst_jax
 ORDER = """
 __main__ cli configs persona_study reproduction inspection training generation persona_scores storyteller
 pipeline selectors writers classifier component report story evaluation data concepts decoding model_folder
-models parallel hosts recipes config settings files buckets errors arrays""".split()
+models parallel hosts recipes config settings outputs files buckets errors arrays""".split()
 
 
 def test_imports_run_one_way():

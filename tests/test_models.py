@@ -80,7 +80,7 @@ def test_a_writer_names_each_photos_thing(study, prepared, name):
 
 
 def test_c_attn_picks_the_candidates_that_ks_attends_to(study, prepared):
-    ks, model = (Pipeline.load(study[0] / name / "model") for name in ("ks", "c_attn_rnn"))
+    ks, model = (Pipeline.load(study[0] / name / "model", dtype="float32") for name in ("ks", "c_attn_rnn"))
     batch = batches.collate(list(prepared.split("test")))
     variables, inputs = {"params": ks.model.parts["writer"].arrays}, ks.writer.source(batch, [])
     attended = np.asarray(ks.writer.module.apply(variables, inputs, ks.writer.constants, method="encode")[2]) > 0.5

@@ -12,7 +12,7 @@ from tests.conftest import DATA
 from vst_jax.data.embedders import PhotoEmbedder, TextEmbedder
 from vst_jax.decoding.beam import Beam
 from vst_jax.decoding.sampling import Greedy
-from vst_jax.models import pretrained, weights
+from vst_jax.models import hub, pretrained
 from vst_jax.models.bart import Cache
 
 SIGLIPS = ("google/siglip-base-patch16-224", "google/siglip2-base-patch16-224")
@@ -25,7 +25,7 @@ def checkpoints(small, real):
 
 
 def folder(name):
-    return str(weights.locate(name) if "/" in name else DATA / name)
+    return str(hub.locate(name) if "/" in name else DATA / name)
 
 
 @functools.cache

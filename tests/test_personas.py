@@ -49,7 +49,7 @@ def small(name, data, chat):
         dropout=0.0,
         schedule=Schedule(5.0, 32, 2e-2, validate_every=5.0),
     )
-    settings = {"width": 32, "embedding": 16, "dropout": 0.0, "feature_noise": 0.1, "max_tokens": 12, "alpha": 0.3}
+    settings = {"width": 32, "embedding": 16, "dropout": 0.0, "feature_noise": 0.1, "max_tokens": 12, "alpha": 0.2}
     recipe.writer = dataclasses.replace(
         recipe.writer, **settings, schedule=Schedule(20.0, 16, 1e-2, validate_every=20.0)
     )

@@ -1,19 +1,18 @@
-"""Photos and folders as people have them."""
+"""Photos as people have them."""
 
 import io
 import itertools
-import logging
-import os
-import shutil
+import re
 import struct
 import subprocess
 import sys
 import zlib
 
 import numpy as np
+import pillow_heif
 import pytest
 import skimage.data
-from PIL import ExifTags, Image, ImageCms
+from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
 from vst_jax import UserError
 from vst_jax.data.albums import list_album
@@ -113,27 +112,51 @@ def test_a_cut_file_is_named(tmp_path, kind):
             pixels(tmp_path / "bad.jpg")
 
 
-def test_a_folder_is_in_capture_order_or_else_in_name_order_and_says_which(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("vst_jax"), "propagate", True)
-    caplog.set_level("INFO")
-    times = {
-        "10.jpg": ("10:00:00", "5", "+00:00"),
-        "2.JPG": ("11:00:00", "", "+00:00"),
-        "3.heic": ("12:00:00", "1", "+02:00"),
-    }
-    for name, (clock, fraction, zone) in times.items():
-        (exif := Image.Exif())[ExifTags.IFD.Exif] = {36867: f"2020:01:01 {clock}", 37521: fraction, 36881: zone}
-        PICTURE.save(tmp_path / name, exif=exif.tobytes())
-    for name in (".DS_Store", "._2.JPG", "Thumbs.db", "2.xmp", "2.AAE", "2.JPG.json", "clip.MOV", "clip.avi"):
-        (tmp_path / name).write_bytes(b"\0\1 something")
-    shutil.copy(tmp_path / "2.JPG", tmp_path / "clip.THM")
-    os.mkfifo(tmp_path / "pipe")
-    assert [path.name for path in list_album(tmp_path)] == ["3.heic", "10.jpg", "2.JPG"]
-    PICTURE.save(tmp_path / "1.png")
-    assert [path.name for path in list_album(tmp_path)] == ["1.png", "2.JPG", "3.heic", "10.jpg"]
-    assert [message.split(": ")[1][:13] for message in caplog.messages] == ["in capture or", "in name order"]
-    named = [tmp_path / "2.JPG", tmp_path / "1.png", tmp_path / "10.jpg"]
-    assert list_album(named) == named
+@pytest.mark.parametrize("entry", [(282, 2, 3, b"72\0\0"), (34853, 4, 1, b"\0\0\0\x08"), (305, 99, 1, b"????")])
+def test_a_turned_photo_is_upright_whatever_its_other_tags_hold(tmp_path, entry):
+    """The entries are a resolution as text, a GPS directory that points back, and a type that does not exist."""
+    entries = struct.pack(">HHI4s", 274, 3, 1, b"\0\x06\0\0") + struct.pack(">HHI4s", *entry)
+    exif = b"Exif\0\0MM\0*\0\0\0\x08\0\x02" + entries + bytes(4)
+    PICTURE.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "a.jpg", exif=exif)
+    assert distance(tmp_path / "a.jpg") < 3
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}], ids=str)
+def test_a_jpeg_without_its_end_marker_opens_and_one_without_all_its_pixels_does_not(tmp_path, options):
+    PICTURE.save(path := tmp_path / "a.jpg", **options)
+    data, whole = path.read_bytes(), pixels(path)
+    for trailer in (b"", b"\0\0\x01\x0a\xff\x02Panorama_Shot_Info SEFT"):
+        path.write_bytes(data[:-2] + trailer)
+        np.testing.assert_array_equal(pixels(path), whole)
+    restarts = [match.start() for match in re.finditer(rb"\xff[\xd0-\xd7]", data)]
+    for end in [*np.random.default_rng(0).integers(700, len(data) - 20, 20), *restarts]:
+        path.write_bytes(data[:end])
+        with pytest.raises(UserError, match=r"a\.jpg: \w"):
+            pixels(path)
+
+
+def test_a_png_with_megabytes_of_metadata_opens(tmp_path):
+    (text := PngImagePlugin.PngInfo()).add_itxt("XML:com.adobe.xmp", " " * 3_000_000, zip=True)
+    PICTURE.save(tmp_path / "a.png", pnginfo=text)
+    PICTURE.save(tmp_path / "b.png", icc_profile=bytes(3_000_000))
+    assert list(map(distance, list_album(tmp_path))) == [0, 0]
+
+
+@pytest.mark.parametrize("transfer", [16, 18], ids=["PQ", "HLG"])
+def test_an_hdr_photo_is_tone_mapped(tmp_path, transfer):
+    """The file is made with the inverse curves of ITU-R BT.2100, the matrix of BT.2087 and the white of BT.2408."""
+    srgb = np.asarray(PICTURE) / 255
+    linear = np.where(srgb < 0.04045, srgb / 12.92, ((srgb + 0.055) / 1.055) ** 2.4)
+    light = 203 * linear @ np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.088, 0.8956]]).T
+    power = (light / 10_000) ** (2610 / 16384)
+    pq = ((3424 / 4096 + 2413 / 128 * power) / (1 + 2392 / 128 * power)) ** (2523 / 32)
+    scene = light / 1000 * (light @ [0.2627, 0.678, 0.0593] / 1000 + 1e-9)[..., None] ** (-0.2 / 1.2)
+    hlg = np.where(scene < 1 / 12, np.sqrt(3 * scene), 0.17883 * np.log((12 * scene - 0.28467).clip(1e-9)) + 0.55991)
+    signal = ((pq if transfer == 16 else hlg) * 65535).astype(np.uint16)
+    colours = {"color_primaries": 9, "transfer_characteristics": transfer, "matrix_coefficients": 9}
+    heif = pillow_heif.from_bytes("RGB;16", PICTURE.size, signal.tobytes())
+    heif.save(tmp_path / "a.HIF", quality=90, save_nclx_profile=True, full_range_flag=1, **colours)
+    assert distance(tmp_path / "a.HIF") < 3 < 15 < distance((signal >> 8).astype(np.uint8))
 
 
 def blank_png(path, side):

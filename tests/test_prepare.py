@@ -1,6 +1,8 @@
+import contextlib
 import dataclasses
 import json
 import shutil
+import sqlite3
 
 import numpy as np
 import pytest
@@ -10,11 +12,14 @@ from vst_jax import UserError
 from vst_jax.concepts.tagger import whitening
 from vst_jax.concepts.words import concepts_in
 from vst_jax.data import features, vist
+from vst_jax.data.cache import cached_embeddings
 from vst_jax.data.corpus import Corpus, Sources
 from vst_jax.data.embedders import PhotoEmbedder
 from vst_jax.data.prepare import prepare
 from vst_jax.files import write_json
 from vst_jax.parallel import one_device
+from vst_jax.training import smoke
+from vst_jax.training.workdir import open_workdir
 
 
 @pytest.fixture
@@ -61,14 +66,55 @@ def test_captions_stand_in_only_where_allowed_and_all_is_counted(recipe, corpus,
 
 
 def test_nothing_is_learned_from_val_or_test(recipe, prepared, corpus, tmp_path):
+    random = np.random.default_rng(0)
     for split in ("val", "test"):
         path = vist.stories_file(corpus, split)
         path.write_text(path.read_text().replace("noticed", "juggled"))
         for photo in (corpus / "images" / split).iterdir():
-            shutil.copy(corpus / "images/train/train0-0.png", photo)
+            smoke.photo("goat", random).save(photo)
     lexicon = prepare(recipe.data, Sources(corpus), tmp_path / "data").lexicon
     assert lexicon.words == prepared.lexicon.words
     np.testing.assert_equal(lexicon.to_part().arrays, prepared.lexicon.to_part().arrays)
+
+
+def test_a_notice_saved_under_many_ids_is_counted_as_missing(recipe, corpus, tmp_path):
+    for album in range(4):
+        smoke.photo("goat", np.random.default_rng(0)).save(corpus / f"images/train/train{album}-2.png")
+    counts = prepare(recipe.data, Sources(corpus), tmp_path / "data").report["train"]
+    assert (counts["stories_left_out"], counts["photos_missing"]) == (4, 4)
+
+
+def test_a_run_resumes_on_a_copy_of_its_data_but_not_on_other_features(recipe, prepared, corpus, tmp_path):
+    def claim_after_changing(photo):
+        smoke.photo("goat", np.random.default_rng(0)).save(corpus / f"images/{photo}.png")
+        workdir.claim(recipe, prepare(recipe.data, Sources(corpus), tmp_path / "data"))
+
+    with open_workdir(tmp_path / "run") as workdir:
+        workdir.claim(recipe, prepared)
+        claim_after_changing("test/test0-0")
+        with pytest.raises(UserError, match="holds a run on other data"):
+            claim_after_changing("train/train0-0")
+
+
+def test_cached_embeddings_follow_the_preprocessor_and_the_tokenizer_and_outlive_damage(data, tmp_path, monkeypatch):
+    monkeypatch.setenv("VST_JAX_CACHE", str(tmp_path))
+    base, computed = shutil.copytree(data / "generated/siglip", tmp_path / "siglip"), []
+
+    def count():
+        def embed(texts):
+            computed.extend(texts)
+            return np.ones((1, 4), np.float32)
+
+        assert cached_embeddings(base, "float32", "texts", {"a": "a"}, str, str, embed)["a"].tolist() == [1] * 4
+        return len(computed)
+
+    assert (count(), count()) == (1, 1)
+    with contextlib.closing(sqlite3.connect(*tmp_path.glob("embeddings/*"))) as database, database:
+        database.execute("UPDATE vectors SET vector = zeroblob(16)")
+    assert (count(), count()) == (2, 2)
+    for expected, name in enumerate(("preprocessor_config.json", "tokenizer.json"), 3):
+        (base / name).write_text("{}")
+        assert count() == expected
 
 
 def test_a_tags_vector_moves_to_its_photos_and_a_training_photo_is_tagged_without_its_own(recipe, corpus, tmp_path):

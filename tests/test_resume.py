@@ -1,6 +1,7 @@
 """Nothing is lost to a kill, a SIGTERM, a lost host or a full disk."""
 
 import json
+import os
 import shutil
 import signal
 import types
@@ -33,7 +34,8 @@ MOMENTS = [
     r"os.remove \('_METADATA', \d",  # An old one is half deleted.
     r"open.*tensorboard/writer",  # Between the stages.
     r"os.rename.*writer/\.5\..*orbax-checkpoint-tmp",  # In the middle of a save.
-    r"open.*model/writer.safetensors",
+    r"open.*model/.*draft/writer.safetensors",
+    r"os.rename.*draft/model.json",  # All of the model is in its place but its manifest.
 ]
 # The last process gets a SIGTERM at the given step of its life.
 TERMINATED = """
@@ -69,7 +71,9 @@ def steps(workdir, stage):
 
 
 def test_after_kills_at_any_moment_the_model_has_the_same_bits(command, tmp_path):
-    killed = Processes([json.dumps(MOMENTS), *command, *NOISY], script=KILLED)
+    # Bits agree only on one kind of device, so the killed run takes that of this process.
+    same = {"JAX_PLATFORMS": os.environ.get("JAX_PLATFORMS", ""), "JAX_DEFAULT_MATMUL_PRECISION": "highest"}
+    killed = Processes([json.dumps(MOMENTS), *command, *NOISY], script=KILLED, **same)
     assert run([*command, *NOISY, f"--workdir={tmp_path / 'whole'}"]) == 0
     killed.succeed()
     with (tmp_path / "run/metrics.jsonl").open("a") as file:

@@ -12,7 +12,7 @@ import psutil
 import pytest
 from packaging.requirements import Requirement
 
-from vst_jax import Storyteller
+from vst_jax import Storyteller, parallel
 from vst_jax.models import ready
 from vst_jax.parallel import one_device
 from vst_jax.training import smoke
@@ -30,7 +30,8 @@ def albums(random, count):
     ]
 
 
-def test_new_lengths_photo_counts_and_batch_sizes_compile_only_a_few_programs(teller, caplog):
+def test_new_lengths_photo_counts_and_batch_sizes_compile_only_a_few_programs(teller, caplog, monkeypatch):
+    monkeypatch.setattr(parallel, "sizes", lambda on_cpu, on_accelerator: on_cpu)
     random = np.random.default_rng(0)
     caplog.set_level("DEBUG", "jax._src.interpreters.pxla")
     for count in (1, 1, 1, 1, 2, 3, 5, 7, 8, 9, 13, 20, 31, 33, 40):
@@ -58,7 +59,7 @@ def test_memory_stays_flat_over_a_thousand_stories(teller):
         gc.collect()
         sizes.append((len(jax.live_arrays()), len(gc.get_objects()), psutil.Process().memory_info().rss))
     arrays, objects, memory = np.subtract(sizes[-1], sizes[1])
-    assert (arrays, objects < 1000, memory < 50e6) == (0, True, True)
+    assert (arrays, objects < 1000, memory < 50e6) == (0, True, True), sizes
 
 
 def test_ready_weights_are_made_once_for_each_input_and_again_if_damaged(tmp_path, monkeypatch):
@@ -75,12 +76,15 @@ def test_ready_weights_are_made_once_for_each_input_and_again_if_damaged(tmp_pat
         return ready.cached(tmp_path, np.array([value]), make)["layer"]["kernel"]
 
     assert [(weights(value).dtype, weights(value)[1, 2]) for value in (1, 2, 1)] == [("bfloat16", v) for v in (1, 2, 1)]
-    for path in tmp_path.rglob("*.npy"):
-        path.write_bytes(path.read_bytes()[:-3])
-    assert weights(1)[1, 2] == 1
+    for damage in (b"", b"\1\2"):
+        for path in tmp_path.rglob("*.npy"):
+            path.write_bytes(path.read_bytes()[:-2] + damage)
+        assert weights(1)[1, 2] == 1
+    (tmp_path / "cache/weights/mine").mkdir()
     (tmp_path / "model.safetensors").write_text("other weights")
     list(map(weights, range(1, 9)))
-    assert (made, len(list((tmp_path / "cache/weights").iterdir()))) == ([1, 2, 1, *range(1, 9)], 6)
+    assert (made, len(list((tmp_path / "cache/weights").iterdir()))) == ([1, 2, 1, 1, *range(1, 9)], 7)
+    assert (tmp_path / "cache/weights/mine").exists()
 
 
 def test_the_gpu_benchmarks_import_only_what_jax_flax_optax_numba_and_transformers_bring():

@@ -9,7 +9,8 @@ import skimage.data
 
 from vst_jax import Storyteller, UserError, recipes
 from vst_jax.model_folder import STARTER, ModelFolder
-from vst_jax.models.weights import locate
+from vst_jax.models.hub import locate
+from vst_jax.settings import differences
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +25,7 @@ def teller():
 
 def test_it_is_the_default_recipes_model_within_20_mb_and_without_conceptnet():
     recipe = ModelFolder.load(STARTER).recipe
-    assert recipe == recipes.load("default")
+    assert not differences(recipe, recipes.load("default"), resumables=True)
     assert not recipe.data.conceptnet
     assert sum(path.stat().st_size for path in STARTER.iterdir()) <= 20_000_000
 

@@ -70,6 +70,15 @@ def test_any_album_gets_a_passage_a_photo(teller, count):
         ({"photos": [np.zeros((3, 8, 8))]}, "channels last"),
         ({"persona": "lively"}, "without personas"),
         ({"seed": -1}, "seed"),
+        ({"seed": None}, "the seed is None; it must be a whole number"),
+        ({"seed": 1.5}, "whole number"),
+        ({"photos": None}, "not NoneType"),
+        ({"photos": [None]}, "not NoneType"),
+        ({"persona": 3}, "name of one voice"),
+        ({"include": None}, "include: takes words"),
+        ({"exclude": ["dog", None]}, "exclude: takes words"),
+        ({"strength": "2"}, "must be a number"),
+        ({"persna": "lively"}, "no keyword 'persna'; the nearest is 'persona'"),
     ],
 )
 def test_mistakes_name_their_cause(teller, album, arguments, message):
@@ -77,8 +86,27 @@ def test_mistakes_name_their_cause(teller, album, arguments, message):
         teller.tell(**{"photos": album} | arguments)
 
 
+def test_the_other_calls_name_a_misspelt_keyword_or_a_none(teller, model, album):
+    story = teller.tell(album)
+    for call, message in [
+        (lambda: Storyteller.load(model, temprature=1.0), "nearest is 'temperature'"),
+        (lambda: Storyteller.load(model, top_p=None), "top_p is None"),
+        (lambda: Storyteller.load(model, beams=2.5), "whole number"),
+        (lambda: Storyteller.load(3), "not int"),
+        (lambda: teller.tell_many(None), "a list of albums"),
+        (lambda: teller.tell_many([album], exclud="a"), "nearest is 'exclude'"),
+        (lambda: teller.tell_samples(album, None), "samples is None"),
+        (lambda: teller.retell(None), "not NoneType"),
+        (lambda: teller.retell(story, tau="1"), "tau must"),
+        (lambda: teller.retell(story, plan=[None] * 5), "plan: takes words"),
+        (lambda: teller.retell(story, sed=1), "nearest is 'seed'"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            call()
+
+
 def test_a_model_folder_holds_no_pickle_and_says_what_is_wrong_with_it(model, tmp_path):
-    assert {path.suffix for path in model.iterdir()} == {".json", ".safetensors", ".txt"}
+    assert {path.suffix for path in model.rglob("*") if path.is_file()} == {".json", ".safetensors", ".txt"}
     copy = shutil.copytree(model, tmp_path / "model")
     for name, message in [("writer.txt", "should list"), ("selector.safetensors", "missing or damaged")]:
         (copy / name).unlink()

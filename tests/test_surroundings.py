@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,20 +15,15 @@ from vst_jax import Storyteller, UserError, report
 from vst_jax.cli.main import run
 from vst_jax.data.dataset import Prepared
 from vst_jax.files import cache_dir, read_json, write_json
-from vst_jax.models import weights
+from vst_jax.model_folder import ModelFolder
 from vst_jax.training.feed import Feed
 from vst_jax.writers.bart import BartStoryWriter
 from vst_jax.writers.rnn import RnnStoryWriter
 
 
-def test_other_base_weights_are_refused_and_a_resharded_copy_is_not(model, data, tmp_path):
-    base, copy = (
-        shutil.copytree(data / "generated/siglip", tmp_path / "siglip"),
-        shutil.copytree(model, tmp_path / "model"),
-    )
-    (copy / "model.json").write_text(
-        (copy / "model.json").read_text().replace(str(data / "generated/siglip"), str(base))
-    )
+def test_other_base_weights_are_refused_and_a_resharded_copy_is_not(model, tmp_path):
+    copy = shutil.copytree(model, tmp_path / "model")
+    base = Path(ModelFolder.load(copy).recipe.data.siglip)
     tensors = list(safetensors.numpy.load_file(base / "model.safetensors").items())
     (base / "model.safetensors").unlink()
     for shard in (0, 1):
@@ -36,11 +32,6 @@ def test_other_base_weights_are_refused_and_a_resharded_copy_is_not(model, data,
     safetensors.numpy.save_file({name: x * 1.01 for name, x in tensors[1::2]}, base / "model-1.safetensors")
     with pytest.raises(UserError, match="holds other weights than this model was trained on"):
         Storyteller.load(copy)
-
-
-def test_a_base_model_that_is_not_there_says_what_to_fetch():
-    with pytest.raises(UserError, match=r"run `hf download nobody/nothing`.*VST_JAX_MODELS"):
-        weights.locate("nobody/nothing")
 
 
 def test_a_manifest_that_lacks_a_key_is_named(model, tmp_path):
@@ -72,19 +63,11 @@ def test_ctrl_c_leaves_the_earlier_page_and_no_draft(model, album, tmp_path, mon
 
     (tmp_path / "a.html").write_text("<!doctype html>earlier")
     monkeypatch.setattr(Storyteller, "tell_samples", interrupt)
-    assert run(["tell", str(album[0]), f"--model={model}", f"--html={tmp_path}/a.html"]) == 130
+    assert run(["tell", str(album[0]), f"--model={model}", f"--html={tmp_path}/a.html", "--overwrite"]) == 130
     assert (contents(tmp_path), capsys.readouterr().err) == (
         {"a.html": b"<!doctype html>earlier"},
         "vst: interrupted\n",
     )
-
-
-def test_a_page_never_replaces_an_input_and_a_bad_place_is_found_first(album, tmp_path, capsys):
-    photo = shutil.copy(album[0], tmp_path / "a.png")
-    for target, status, message in ((photo, 2, "is not an HTML page"), (photo / "a.html", 1, "a.png")):
-        assert run(["tell", str(photo), "--model=nowhere", f"--html={target}"]) == status
-        assert message in capsys.readouterr().err
-    assert photo.read_bytes() == album[0].read_bytes()
 
 
 def test_a_name_may_begin_with_a_dash(model, album, tmp_path, monkeypatch, capsys):

@@ -8,7 +8,7 @@ from safetensors.numpy import load_file, save_file
 from tests import reference
 from tests.conftest import DATA
 from vst_jax import UserError
-from vst_jax.models import layers, lora, pretrained, weights
+from vst_jax.models import hub, layers, lora, pretrained, weights
 
 KERNEL = "model.decoder.layers.1.self_attn.k_proj.weight"
 
@@ -47,7 +47,7 @@ def test_a_wrong_or_absent_base_model_is_named():
 
 def test_a_hub_name_can_be_served_from_a_folder_of_models(monkeypatch):
     monkeypatch.setenv("VST_JAX_MODELS", str(DATA))
-    assert weights.locate("someone/bart") == DATA / "bart"
+    assert hub.locate("someone/bart") == DATA / "bart"
 
 
 def test_lora_starts_as_no_change_and_merges_exactly():

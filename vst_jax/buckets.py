@@ -7,7 +7,7 @@ import os
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -73,11 +73,21 @@ def upload(source: Path, target: Path, marker: str | None = None) -> None:
         _storage().put([str(source / name) for name in group], [f"{target}/{name}" for name in group])
 
 
+def copy(source: Path, target: Path, names: Iterable[str]) -> None:
+    """Copies the named files from one folder of a bucket to another, without fetching them."""
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda name: _storage().cp_file(f"{source}/{name}", f"{target}/{name}"), names))
+
+
+def delete(folder: Path, names: Iterable[str]) -> None:
+    with ThreadPoolExecutor() as pool:  # One by one, since `rm` would take a name with brackets for a pattern.
+        list(pool.map(_delete, (folder / name for name in names)))
+
+
 def remove(folder: Path, marker: str | None = None) -> None:
     names = listing(folder).keys()
-    with ThreadPoolExecutor() as pool:  # One by one, since `rm` would take a name with brackets for a pattern.
-        for group in (names & {marker}, names - {marker}):
-            list(pool.map(_delete, (folder / name for name in group)))
+    delete(folder, names & {marker})
+    delete(folder, names - {marker})
 
 
 def _delete(file: Path) -> None:

@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass, field
 
 from vst_jax.errors import UserError
-from vst_jax.settings import base_model, between, check_settings, differences, one_of, resumable
+from vst_jax.settings import base_model, between, check_settings, differences, earlier_model, one_of, resumable
 
 SIGLIP = "google/siglip-base-patch16-224"
 SPLITS = ("train", "val", "test")
@@ -34,7 +34,7 @@ class DataConfig:
     conceptnet: bool = False  # Expand the seeds along ConceptNet's edges.
     associations: bool = True  # Expand the seeds along associations learned from the training stories.
     ranked: bool = True  # Keep the K strongest candidates; the paper keeps K at random.
-    lexicon_from: str = base_model("")  # A model folder whose words and graph to use, in place of learning them.
+    lexicon_from: str = earlier_model()  # A model folder whose words and graph to use, in place of learning them.
     image_chat: bool = True  # Also prepare Image-Chat's utterances, which personas are learned from.
     bert: str = base_model("")  # Gives the persona vectors, and the classifiers' word pieces.
 
@@ -73,7 +73,7 @@ class CliqueConfig:
 @dataclass
 class SelectorConfig:
     kind: str = "mcsm"  # A module of `vst_jax.selectors`.
-    start_from: str = ""  # A safetensors file of a model folder, to continue from or, with zero epochs, to reuse.
+    start_from: str = earlier_model()  # A model's safetensors file, to continue from or, with zero epochs, to reuse.
     width: int = between(128, 2)
     heads: int = between(4, 1)
     layers: int = between(2, 0)
@@ -96,7 +96,7 @@ class ClassifierConfig:
     """The personas of Prabhumoye et al. (2019), and their classifiers."""
 
     personas: str = one_of("none", "paper", "discovered")  # Its five, or the most separable clusters of traits.
-    start_from: str = ""  # The classifier.safetensors of a model folder, to reuse with its personas.
+    start_from: str = earlier_model()  # The classifier.safetensors of a model folder, to reuse with its personas.
     clusters: int = between(40, 2)
     count: int = between(5, 2)  # Of the personas.
     reads: str = one_of("plain", "embeddings", "encoder")  # Embeddings of its own, BERT's, or BERT's states.
@@ -111,7 +111,7 @@ class ClassifierConfig:
 @dataclass
 class WriterConfig:
     kind: str = "bart"  # A module of `vst_jax.writers`.
-    start_from: str = ""  # As the selector's.
+    start_from: str = earlier_model()  # As the selector's.
     base: str = base_model("facebook/bart-base")
     lora_rank: int = between(16, 0)  # Zero fine-tunes every weight.
     concepts: bool = True  # Whether the writer reads the plan.

@@ -1,8 +1,29 @@
-"""The exceptions that users are meant to see."""
+"""The exceptions that users are meant to see, and how their text is made fit for a terminal."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterable, Sequence
+
+# Control characters, those that reorder or break a line, and the surrogates of a file name that is not Unicode.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_NAMED = 10
+
+
+def printable(text: object) -> str:
+    """Spells out what a terminal would act on, so that a file's name stays text."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def some_of(names: Sequence[str]) -> str:
+    """Lists the first few names, and counts the rest."""
+    return printable(", ".join(names[:_NAMED])) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
 
 
 class UserError(ValueError):
     """A mistake the user can mend. The message is one line that names the file or setting, and the cause."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(printable(message))
 
 
 class Stopped(Exception):
@@ -11,5 +32,14 @@ class Stopped(Exception):
 
 def describe(error: Exception) -> str:
     """The one line that a user reads."""
-    named = isinstance(error, OSError) and error.filename
-    return " ".join((f"{error.filename}: {error.strerror}" if named else str(error)).split())  # type: ignore[attr-defined]
+    if isinstance(error, OSError) and error.filename:
+        return printable(f"{error.filename}: {error.strerror}")
+    return printable(" ".join(str(error).split()))
+
+
+def check_keywords(given: Iterable[str], known: Collection[str]) -> None:
+    """Refuses a misspelt keyword, and names the nearest right one."""
+    for name in given:
+        if name not in known:
+            (nearest,) = difflib.get_close_matches(name, known, 1, 0)
+            raise UserError(f"there is no keyword {name!r}; the nearest is {nearest!r}")

@@ -21,15 +21,19 @@ from vst_jax import buckets
 from vst_jax.errors import UserError
 
 PathLike = str | os.PathLike[str]
-DRAFT = ".vst-draft"  # Ends the name of a folder that `replacing` works in, and that only a killed process leaves.
+DRAFT = ".vst-draft"  # Ends the name of a folder that an output is made in, and that only a killed process leaves.
+_PIECE = 4096  # Bytes.
 
 
 def as_path(path: PathLike, *names: str) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise UserError(f"a path must be a string or a Path, not {type(path).__name__}")
     return (buckets.path(path) if buckets.holds(path) else Path(path)).joinpath(*names)
 
 
 def absolute(path: PathLike, *names: str) -> Path:
-    return as_path(path, *names) if buckets.holds(path) else Path(path, *names).resolve()
+    joined = as_path(path, *names)
+    return joined if buckets.holds(joined) else joined.resolve()
 
 
 def on_disk(folder: PathLike) -> Path:
@@ -69,6 +73,17 @@ def file_identity(path: Path) -> str:
     """Changes when the file does, without reading it: VIST's photos are 315 GB."""
     status = path.stat()
     return f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
+
+
+def sampled_digest(path: Path) -> str:
+    """Tells files apart by their size and three small pieces. It is quick, and the same for a copy on any machine."""
+    size = path.stat().st_size
+    digest = hashlib.sha256(str(size).encode())
+    with path.open("rb") as file:
+        for start in (0, size // 2, max(size - _PIECE, 0)):
+            file.seek(start)
+            digest.update(file.read(_PIECE))
+    return digest.hexdigest()
 
 
 def read_json_values(path: PathLike) -> list[Any]:
@@ -113,8 +128,8 @@ def as_id(value: Any) -> str:
 def replacing(target: PathLike, marker: str | None = None) -> Iterator[Path]:
     """Yields a path to fill with a file or a folder, which becomes `target` only if the block succeeds.
 
-    An unwritable place fails on entry, so enter before the long work. A bucket gets a folder file by file, so name as
-    `marker` the file that readers look for: it is there only while the folder is whole.
+    Whatever is at `target` is lost, so a place that a user names goes through `outputs`. A bucket gets a folder file by
+    file, so name as `marker` the file that readers look for: it is there only while the folder is whole.
     """
     if buckets.holds(target):
         target = as_path(target)
@@ -129,25 +144,11 @@ def replacing(target: PathLike, marker: str | None = None) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(DRAFT, f".{target.name}.", target.parent) as scratch:
         draft = Path(scratch) / target.name
         yield draft
+        if draft.is_file() and target.is_file():
+            shutil.copymode(target, draft)
         if draft.is_dir() and target.is_dir():
             shutil.move(target, Path(scratch) / f"{target.name}.old")
         draft.replace(target)
-
-
-def page_draft(target: PathLike | None) -> contextlib.AbstractContextManager[Path | None]:
-    """`replacing` for an optional `--html`. It will not replace what is not a page, which an input never is."""
-    if target is None:
-        return contextlib.nullcontext()
-    if as_path(target).exists() and not _is_page(as_path(target)):
-        raise UserError(f"--html {target}: is there already, and is not an HTML page; name another file")
-    return replacing(target)
-
-
-def _is_page(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(64).lstrip().lower()[:14] in (b"<!doctype html", b"")
 
 
 def write_json(path: PathLike, value: Any) -> None:

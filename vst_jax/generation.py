@@ -10,16 +10,16 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from vst_jax import hosts, report
+from vst_jax import hosts, outputs, report
 from vst_jax.concepts.personas import Personas
 from vst_jax.data import batches
-from vst_jax.data.albums import find_files
 from vst_jax.data.batches import Example
 from vst_jax.data.dataset import Prepared
+from vst_jax.data.photo_files import find_photos
 from vst_jax.errors import UserError
 from vst_jax.evaluation import layouts
 from vst_jax.evaluation.layouts import Record
-from vst_jax.files import PathLike, page_draft, replacing
+from vst_jax.files import PathLike
 from vst_jax.parallel import Batch
 from vst_jax.pipeline import Pipeline
 
@@ -113,17 +113,19 @@ def generate_file(
     persona: str | None = None,
     html: PathLike | None = None,
     photos: PathLike | None = None,
+    overwrite: bool = False,
 ) -> None:
     """`html` gets a gallery of the first albums beside their references, with those photos that are below `photos`."""
     with contextlib.ExitStack() as stack:
-        draft = hosts.on_leader(lambda: stack.enter_context(replacing(out)))
-        page = hosts.on_leader(lambda: stack.enter_context(page_draft(html)))
-        files = hosts.on_leader(lambda: find_files(photos) if photos else None)
+        write = hosts.on_leader(lambda: stack.enter_context(outputs.text_file(out, overwrite)))
+        write_page = hosts.on_leader(lambda: stack.enter_context(outputs.text_file(html, overwrite)) if html else None)
+        wanted = {photo for example in prepared.split(split) for photo in example["photo_ids"]} if photos else set()
+        files = hosts.on_leader(lambda: find_photos(photos, wanted.__contains__) if photos else None)
         records = list(generate(model, prepared, split, seed, persona))
-        if draft:
-            draft.write_text(layouts.write(records, layout), encoding="utf-8")
-        if page:
-            page.write_text(_gallery(records, prepared.split(split), files or {}), encoding="utf-8")
+        if write:
+            write(layouts.write(records, layout))
+        if write_page:
+            write_page(_gallery(records, prepared.split(split), files or {}))
         hosts.together(stack.close)
 
 

@@ -38,11 +38,11 @@ class Inspector:
         if (folder / MANIFEST).exists() or folder.parent.name != "selector":
             model = ModelFolder.load(folder)
             return cls(model.recipe, Lexicon.from_part(model.parts["lexicon"]), model.parts["selector"].arrays)
-        recipe, fingerprint = workdir.read_run(folder.parents[2])
+        record = workdir.RunRecord.read(folder.parents[2])
         prepared = Prepared.open(data or folder.parents[2] / "data")
-        if prepared.fingerprint != fingerprint:
+        if not record.is_on(prepared):
             raise UserError(f"{prepared.folder.parent}: is not the data that {folder.parents[2]} was trained on")
-        return cls(recipe, prepared.lexicon, checkpoints.read(folder)["state"]["params"])
+        return cls(record.recipe, prepared.lexicon, checkpoints.read(folder)["state"]["params"])
 
     @classmethod
     def load_checkpoints(cls, run: PathLike, data: PathLike | None = None) -> dict[str, Self]:

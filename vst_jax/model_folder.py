@@ -1,6 +1,7 @@
 """Saving and loading a model folder: `model.json`, safetensors files and word lists, and no pickle."""
 
 import dataclasses
+import shutil
 from pathlib import Path
 from typing import Any, Self
 
@@ -8,14 +9,21 @@ import numpy as np
 import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from vst_jax import outputs
 from vst_jax.config import Recipe
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike, as_path, on_disk, read_json, replacing, write_json
+from vst_jax.files import PathLike, as_path, on_disk, read_json, write_json
+from vst_jax.models import hub
 from vst_jax.parallel import Tree
-from vst_jax.settings import from_dict
+from vst_jax.settings import from_dict, portable, with_models
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 named a local base model by its absolute path, which still opens.
 MANIFEST = "model.json"
+_BASES = "./base/"  # Copies of the base models that were local folders.
+_LAYOUT = outputs.FolderLayout(
+    MANIFEST,
+    r"model\.json|(lexicon|selector|writer|personas|classifier)\.(safetensors|txt)|base/\d/[^/]+\.(json|safetensors)",
+)
 _KEYS = ("recipe", "word_counts", "trained_albums", "takes_photos", "fingerprints")
 STARTER = Path(__file__).with_name("starter")
 
@@ -57,8 +65,8 @@ def read_manifest(path: Path, version: int, what: str, *keys: str) -> dict[str, 
     found = manifest.get("format_version") if isinstance(manifest, dict) else None
     if found is None:
         raise UserError(f"{path}: has no format version, so this is not {what}")
-    if found != version:
-        raise UserError(f"{path}: has format version {found}, and this vst_jax reads {version}; upgrade vst_jax")
+    if found not in range(1, version + 1):
+        raise UserError(f"{path}: has format version {found}, and this vst_jax reads up to {version}; upgrade vst_jax")
     if lacking := [key for key in keys if key not in manifest]:
         raise UserError(f"{path}: has no {lacking[0]}, so it is damaged")
     return manifest
@@ -72,23 +80,35 @@ class ModelFolder:
     parts: dict[str, Part]
     fingerprints: dict[str, str]  # Of the base models whose weights it depends on, by their roles.
 
-    def save(self, folder: PathLike) -> None:
-        data, writer = self.recipe.data, self.recipe.writer
+    def save(self, folder: PathLike, overwrite: bool = False) -> None:
+        """Writes a folder that can be moved and shared: it names no local path, and holds any local base model."""
+        copies: dict[str, str] = {}
+
+        def stored_name(name: str) -> str:
+            return copies.setdefault(name, f"{_BASES}{len(copies)}") if Path(name).is_dir() else hub.pinned(name)
+
+        stored = with_models(self.recipe, stored_name)
+        with outputs.folder(folder, _LAYOUT, overwrite) as draft:
+            for name, part in self.parts.items():
+                part.save(draft / f"{name}.safetensors", self.recipe.saved_dtype)
+            for source, copy in copies.items():
+                (draft / copy).mkdir(parents=True)
+                for file in (file for pattern in hub.FILES for file in Path(source).glob(pattern)):
+                    shutil.copyfile(file, draft / copy / file.name)
+            write_json(draft / MANIFEST, self._manifest(portable(stored, "earlier")))
+
+    def _manifest(self, recipe: Recipe) -> dict[str, Any]:
+        data, writer = recipe.data, recipe.writer
         bases = {"backbone": data.backbone, "siglip": data.siglip, "bert": data.bert, "writer": writer.base}
-        manifest = {
+        return {
             "format_version": FORMAT_VERSION,
             "base_models": {role: name for role, name in bases.items() if name},
             "fingerprints": self.fingerprints,
-            "recipe": dataclasses.asdict(self.recipe),
+            "recipe": dataclasses.asdict(recipe),
             "takes_photos": self.takes_photos,
             "word_counts": {name: len(part.words) for name, part in self.parts.items()},
             "trained_albums": sorted(self.trained_albums),
         }
-        with replacing(folder, MANIFEST) as draft:
-            draft.mkdir()
-            for name, part in self.parts.items():
-                part.save(draft / f"{name}.safetensors", self.recipe.saved_dtype)
-            write_json(draft / MANIFEST, manifest)
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
@@ -98,5 +118,8 @@ class ModelFolder:
             parts[name] = Part.load(Path(folder, f"{name}.safetensors"))
             if len(parts[name].words) != count:
                 raise UserError(f"{Path(folder, f'{name}.txt')}: should list {count} words; it is missing or damaged")
-        recipe = from_dict(Recipe, manifest["recipe"])
+        recipe = with_models(
+            from_dict(Recipe, manifest["recipe"]),
+            lambda name: str(folder.resolve() / name) if name.startswith(_BASES) else name,
+        )
         return cls(recipe, manifest["trained_albums"], manifest["takes_photos"], parts, manifest["fingerprints"])

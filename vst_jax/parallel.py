@@ -86,6 +86,8 @@ class Devices:
             # The last row fills the batch, since unlike zeros it is always valid input.
             taken, start = np.minimum(start + np.arange(size), rows - 1), start + size
             results.append(compiled(shared, self.spread(jax.tree.map(lambda x, taken=taken: x[taken], batch))))
+        if len(results) == 1:  # Joining would only copy it, and a batch's maps are a megabyte a story.
+            return jax.tree.map(lambda part: self._rows(part)[:rows], results[0])
         return jax.tree.map(lambda *parts: np.concatenate([self._rows(part) for part in parts])[:rows], *results)
 
     def _rows(self, result: jax.Array) -> np.ndarray:

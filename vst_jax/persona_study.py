@@ -35,11 +35,12 @@ def study(
     sources: Sources,
     workdir: PathLike,
     split: str = "test",
+    overwrite: bool = False,
     folds: int = 5,
 ) -> dict[str, Any]:
     """The first recipe is the persona-blind one. Every host of a cluster calls this, with a workdir that all see."""
     root, (blind, first) = absolute(workdir), next(iter(recipes.items()))
-    scores = reproduce(recipes, sources, root, split)
+    scores = reproduce(recipes, sources, root, split, overwrite)
     prepared = Prepared.open(root / "data")
     scorer, references = PersonaScorer(root / blind / "model", prepared), layouts.read(sources.vist or "", split)
     told = hosts.together(lambda: {name: layouts.read(root / name / f"{split}.jsonl") for name in recipes})
@@ -49,7 +50,7 @@ def study(
         recipe = dataclasses.replace(first, classifier=config)
         found[name] = _cnn(recipe, prepared, root / "classifiers" / name, split, folds)
     with open_run(first, root / "discovery") as run:
-        hosts.on_leader(lambda: run.workdir.claim(first, prepared.fingerprint))
+        hosts.on_leader(lambda: run.workdir.claim(first, prepared))
         clusters = discover(first, prepared, run.fit)
     return {"stories": scores[blind], "systems": systems, "classifiers": found, "clusters": clusters}
 
@@ -69,7 +70,7 @@ def _cnn(recipe: Recipe, prepared: Prepared, workdir: Path, split: str, folds: i
         return classifier.predict(run.fit(classifier, binary_examples(training, _GROUPS, sampled), validation), texts)
 
     with open_run(recipe, workdir) as run:
-        hosts.on_leader(lambda: run.workdir.claim(recipe, prepared.fingerprint))
+        hosts.on_leader(lambda: run.workdir.claim(recipe, prepared))
         return _validated(lambda *given: verdicts(run, *given), prepared, split, folds)
 
 

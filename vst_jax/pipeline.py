@@ -15,14 +15,14 @@ from vst_jax.component import find
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.concepts.plan import Plan, clique_plan
 from vst_jax.concepts.ranking import Ranker, Sight
-from vst_jax.config import Recipe
-from vst_jax.errors import UserError
+from vst_jax.config import DecodingConfig, Recipe
+from vst_jax.errors import UserError, check_keywords
 from vst_jax.files import PathLike
 from vst_jax.model_folder import ModelFolder
 from vst_jax.models import weights
 from vst_jax.parallel import Batch, Devices, Tree
 from vst_jax.selectors import Selector
-from vst_jax.settings import check_settings
+from vst_jax.settings import check_number, check_settings
 from vst_jax.writers import Writer
 
 _BATCH = [32], [256]  # Stories a device.
@@ -64,6 +64,7 @@ class Pipeline:
     @classmethod
     def load(cls, folder: PathLike, devices: Devices | None = None, **decoding: Any) -> Self:
         """`decoding` overrides settings of the recipe's `DecodingConfig`."""
+        check_keywords(decoding, [spec.name for spec in dataclasses.fields(DecodingConfig)])
         model = ModelFolder.load(folder)
         model.recipe.decoding = dataclasses.replace(model.recipe.decoding, **decoding)
         check_settings(model.recipe.decoding, "decoding")
@@ -136,8 +137,7 @@ def _story_seeds(batch: Batch, seed: int) -> list[int]:
 
     With the seed alone, all stories would share their draws, and begin alike.
     """
-    if not 0 <= seed < 2**32:
-        raise UserError(f"the seed must lie between 0 and {2**32 - 1}, not {seed}")
+    check_number("the seed", seed, int, 0, 2**32 - 1)
     places = batch.get("first_photo", np.zeros(len(batch["tags"]), int))  # Like windows of an album must differ too.
     return [
         zlib.crc32(np.append(tags[:, 0], place).astype(np.int32).tobytes(), seed)

@@ -7,15 +7,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from vst_jax import hosts, parallel
+from vst_jax import hosts, outputs, parallel
 from vst_jax.config import Recipe
 from vst_jax.data.corpus import Sources
 from vst_jax.data.dataset import Prepared
 from vst_jax.data.prepare import prepare
 from vst_jax.evaluation import layouts, protocols
-from vst_jax.files import PathLike, absolute, read_json, write_json
+from vst_jax.files import PathLike, absolute, read_json
 from vst_jax.generation import generate_file
 from vst_jax.pipeline import Pipeline
+from vst_jax.settings import portable
 from vst_jax.training.train import train
 
 # KS comes before C_Attn, which reads its attention.
@@ -23,7 +24,7 @@ SYSTEMS = "ks inet mcsm_rnn ssm_rnn i2c_rnn c_attn_rnn rand_rnn frequency_rnn mc
 
 
 def reproduce(
-    recipes: Mapping[str, Recipe], sources: Sources, workdir: PathLike, split: str = "test"
+    recipes: Mapping[str, Recipe], sources: Sources, workdir: PathLike, split: str = "test", overwrite: bool = False
 ) -> dict[str, dict[str, Any]]:
     """The scores of each system, and under "gold" the diversity of people's stories for the same albums.
 
@@ -31,32 +32,40 @@ def reproduce(
     """
     root, first = absolute(workdir), next(iter(recipes.values()))
     # Quick when repeated, since embeddings are cached.
-    prepared = prepare(first.data, sources, root / "data", first.parallel)
+    prepared = prepare(first.data, sources, root / "data", first.parallel, overwrite)
     references = layouts.read(sources.vist or "", split)
     trained: dict[str, Path] = {}
     scores: dict[str, dict[str, Any]] = {}
     for name, recipe in recipes.items():
         logging.getLogger(__name__).info("%s (%d of %d)", name, len(scores) + 1, len(recipes))
         reusing = _reusing(recipe, root / name / "model", trained)
-        scores[name] = _system(reusing, prepared, references, root / name, split)
+        scores[name] = _system(reusing, prepared, references, root / name, split, overwrite)
 
     albums = {example["album_id"] for example in prepared.split(split)}
     people = [story for story in references if story.album_id in albums]
     return scores | {"gold": protocols.evaluate(people, people, with_meteor=False)}
 
 
-def _system(recipe: Recipe, prepared: Prepared, references: list[Any], workdir: Path, split: str) -> dict[str, Any]:
+def _system(
+    recipe: Recipe, prepared: Prepared, references: list[Any], workdir: Path, split: str, overwrite: bool
+) -> dict[str, Any]:
     predictions, stored = workdir / f"{split}.jsonl", workdir / f"{split}.scores.json"
-    inputs = json.loads(json.dumps([dataclasses.asdict(recipe), prepared.fingerprint, prepared.report]))
+    made_from = [dataclasses.asdict(portable(recipe)), prepared.fingerprint, prepared.inputs, prepared.report]
+    inputs = json.loads(json.dumps(made_from))
     result: dict[str, Any] = hosts.from_leader(lambda: read_json(stored) if stored.exists() else {})
+    # A workdir of format version 1 has both files without a seal, and its scores name three inputs.
+    replace = overwrite or len(result.get("inputs", ())) == 3
     stale = result.get("inputs") != inputs
     if stale:
-        model = Pipeline.load(train(recipe, prepared.folder.parent, workdir), parallel.own_devices(recipe.parallel))
-        generate_file(model, prepared, split, predictions)
+        model = train(recipe, prepared.folder.parent, workdir, overwrite=overwrite)
+        pipeline = Pipeline.load(model, parallel.own_devices(recipe.parallel))
+        generate_file(pipeline, prepared, split, predictions, overwrite=replace)
 
     def score() -> dict[str, Any]:
         if stale or result["meteor"] is None:  # Java may have come since.
-            write_json(stored, {"inputs": inputs} | protocols.evaluate(layouts.read(predictions), references))
+            with outputs.text_file(stored, replace) as write:
+                scores = protocols.evaluate(layouts.read(predictions), references)
+                write(json.dumps({"inputs": inputs} | scores, indent=1))
         return read_json(stored)
 
     return hosts.from_leader(score)

@@ -1,12 +1,17 @@
 """Settings as fields of nested dataclasses: declaring, checking, comparing and restoring them."""
 
 import dataclasses
-from collections.abc import Iterator
+import hashlib
+import math
+import numbers
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import field
 from pathlib import Path
 from typing import Any
 
 from vst_jax.errors import UserError
+from vst_jax.files import sampled_digest
 
 
 def one_of(default: str, *choices: str) -> Any:
@@ -19,7 +24,12 @@ def between(default: float, low: float, high: float = float("inf")) -> Any:
 
 def base_model(default: str) -> Any:
     """A base model, by hub name or folder."""
-    return field(default=default, metadata={"model": True})
+    return field(default=default, metadata={"model": True, "path": True})
+
+
+def earlier_model() -> Any:
+    """A model folder, or a file of one, that training takes something from."""
+    return field(default="", metadata={"earlier": True, "path": True})
 
 
 def resumable(setting: Any) -> Any:
@@ -40,31 +50,70 @@ def _settings(config: Any, prefix: str, resumables: bool = True) -> Iterator[tup
 
 
 def check_settings(config: Any, prefix: str) -> None:
-    """Holds each setting to its choices or its range."""
+    """Holds each setting to its type, and to its choices or its range."""
     for name, spec, value in _settings(config, prefix):
-        choices, bounds = spec.metadata.get("choices"), spec.metadata.get("range")
+        choices = spec.metadata.get("choices")
         if choices and value not in choices:
             raise UserError(f"--{name} is {value!r}; choose from {', '.join(choices)}")
-        if bounds and not bounds[0] <= value <= bounds[1]:
-            raise UserError(f"--{name} is {value}; it must lie between {bounds[0]} and {bounds[1]}")
+        if spec.type in (int, float):
+            check_number(f"--{name}", value, spec.type, *spec.metadata.get("range", (-math.inf, math.inf)))
+        if spec.type is bool and value not in (True, False):
+            raise UserError(f"--{name} is {value!r}; it must be true or false")
+
+
+def check_number(name: str, value: Any, kind: Any, low: float, high: float) -> None:
+    """Refuses a value that is not a number of this `kind`, int or float, from `low` to `high`."""
+    if not isinstance(value, numbers.Integral if kind is int else numbers.Real):
+        raise UserError(f"{name} is {value!r}; it must be a {'whole ' * (kind is int)}number")
+    if not low <= value <= high:  # type: ignore[operator]
+        raise UserError(f"{name} is {value}; it must lie between {low} and {high}")
 
 
 def differences(was: Any, now: Any, prefix: str = "config", resumables: bool = False) -> str:
     """Names the settings in which two configs of one type differ, the resumable ones only if asked; else empty."""
     pairs = zip(_settings(was, prefix, resumables), _settings(now, prefix, resumables), strict=True)
-    return ", ".join(f"{name} was {old!r} and is now {new!r}" for (name, _, old), (_, _, new) in pairs if old != new)
+    return ", ".join(
+        f"{name} was {old!r} and is now {new!r}"
+        for (name, spec, old), (_, _, new) in pairs
+        if old != new and not (spec.metadata.get("path") and same_model(old, new))
+    )
 
 
-def anchored(config: Any) -> Any:
-    """A copy with base models' folders made absolute. Stored as given, they would pass for hub names elsewhere."""
+def same_model(one: str, other: str) -> bool:
+    """Local copies of one model are the same wherever they lie. Revisions are left to the weights' fingerprints."""
+    return _portable_name(one).partition("@")[0] == _portable_name(other).partition("@")[0]
+
+
+def with_models(config: Any, change: Callable[[str], str], kind: str = "model") -> Any:
+    """Returns a copy with `change` applied to each base "model", each "earlier" model, or both ("path")."""
     changes = {}
     for spec in dataclasses.fields(config):
         value = getattr(config, spec.name)
         if dataclasses.is_dataclass(value):
-            changes[spec.name] = anchored(value)
-        elif spec.metadata.get("model") and value and Path(value).is_dir():
-            changes[spec.name] = str(Path(value).resolve())
+            changes[spec.name] = with_models(value, change, kind)
+        elif spec.metadata.get(kind) and value:
+            changes[spec.name] = change(value)
     return dataclasses.replace(config, **changes)
+
+
+def anchored(config: Any) -> Any:
+    """Returns a copy with base models' folders made absolute, so that none passes for a hub name."""
+    return with_models(config, lambda name: str(Path(name).resolve()) if Path(name).is_dir() else name)
+
+
+def portable(config: Any, kind: str = "path") -> Any:
+    """Returns a copy to store. It names each local file or folder by its content, so it holds no login name."""
+    return with_models(config, _portable_name, kind)
+
+
+def _portable_name(name: str) -> str:
+    path = Path(name)
+    if bundled := re.search(r"(?:^|/)vst_jax/starter(/[^/]+)?$", path.as_posix()):
+        return f"bundled:{bundled[1] or '/'}"  # Not by its content, or an upgrade would end a run that began on it.
+    if not name or not path.exists():
+        return name
+    files = sorted(path.glob("*.safetensors")) if path.is_dir() else [path]
+    return "local:" + hashlib.sha256("".join(map(sampled_digest, files)).encode()).hexdigest()[:16]
 
 
 def from_dict(kind: Any, values: dict[str, Any]) -> Any:

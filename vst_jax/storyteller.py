@@ -1,9 +1,9 @@
 """The public API."""
 
 import itertools
-import os
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Self
+import numbers
+from collections.abc import Iterable, Iterator, Sequence, Sized
+from typing import Any, Never, Self
 
 import numpy as np
 
@@ -15,14 +15,16 @@ from vst_jax.data.albums import Album, list_album
 from vst_jax.data.blank import shows_nothing
 from vst_jax.data.embedders import PhotoEmbedder
 from vst_jax.data.photos import Photo
-from vst_jax.errors import UserError
+from vst_jax.errors import UserError, check_keywords
 from vst_jax.files import PathLike
 from vst_jax.model_folder import STARTER
 from vst_jax.models import weights
 from vst_jax.pipeline import Draft, Pipeline
+from vst_jax.settings import check_number
 from vst_jax.story import Seen, StoryRecord
 
 MAX_SAMPLES = 64
+_KEYWORDS = ("persona", "seed", "include", "exclude", "strength")
 BLANK_PASSAGE = "This photo shows nothing."
 
 
@@ -66,20 +68,22 @@ class Storyteller:
         include: Words = (),
         exclude: Words = (),
         strength: float | None = None,
+        **unknown: Never,
     ) -> Story:
         """A story for paths, a folder, PIL images or arrays. The same seed gives the same story.
 
         Each word to `include` goes to the photo that it fits best or, as in "cake@2", to the one named. `strength` is
         that of the persona, from 0 to 4.
         """
+        check_keywords(unknown, _KEYWORDS)
         return self.tell_many([photos], persona, seed, include=include, exclude=exclude, strength=strength)[0]
 
     def tell_many(
         self, albums: Iterable[Album], persona: str | None = None, seed: int = 0, **wishes: Any
     ) -> list[Story]:
         """A story for each album, in batches. It takes the keywords of `tell`."""
-        if isinstance(albums, str | os.PathLike):
-            raise UserError(f"tell_many takes a list of albums; for the one album {albums}, call tell")
+        if isinstance(albums, str) or not isinstance(albums, Iterable):
+            raise UserError(f"tell_many takes a list of albums; for one album, such as {albums}, call tell")
         listed = list(map(list_album, albums))  # Any wrong name is found before the long work.
         return [stories[0] for stories in self._tell(map(self._see, listed), persona, seed, 1, **wishes)]
 
@@ -87,8 +91,7 @@ class Storyteller:
         self, photos: Album, samples: int, persona: str | None = None, seed: int = 0, **wishes: Any
     ) -> list[Story]:
         """Several different stories for one album, from one plan. It takes the keywords of `tell`."""
-        if not 1 <= samples <= MAX_SAMPLES:
-            raise UserError(f"samples must lie between 1 and {MAX_SAMPLES}, not {samples}")
+        check_number("samples", samples, int, 1, MAX_SAMPLES)
         return next(self._tell([self._see(list_album(photos))], persona, seed, samples, **wishes))
 
     def retell(
@@ -105,10 +108,14 @@ class Storyteller:
 
         With `tau`, the plan is the largest clique at that τ. Or `plan` gives each photo's concepts outright.
         """
+        if not isinstance(story, StoryRecord):
+            raise UserError(f"retell takes a story that tell returned, not {type(story).__name__}")
         self._pipeline.lexicon.check_features(story.seen.features)
-        if tau is not None and not 0 < tau <= 1:
+        if tau is not None and not (isinstance(tau, numbers.Real) and 0 < float(tau) <= 1):
             raise UserError(f"tau must lie above 0 and at most at 1, not {tau}")
-        if plan is not None and (isinstance(plan, str) or len(plan) != len(story.sentences)):
+        if plan is not None and (
+            isinstance(plan, str) or not isinstance(plan, Sized) or len(plan) != len(story.sentences)
+        ):
             raise UserError(f"plan must have a list of words for each of the {len(story.sentences)} photos")
         words = plan and [plain_words(own, "plan") for own in plan]
         if unsaid := [word for own in words or () for word in own if sensitive.offends(word)]:
@@ -138,12 +145,16 @@ class Storyteller:
         include: Words = (),
         exclude: Words = (),
         strength: float | None = None,
+        **unknown: Never,
     ) -> Iterator[list[Story]]:
+        check_keywords(unknown, _KEYWORDS)
         pipeline, recipe = self._pipeline, self._pipeline.model.recipe
         personas = pipeline.writer.personas
         voice = pipeline.writer.usual_persona(seed) if persona is None else personas.row(persona)
-        if strength is not None and not (0 <= strength <= 4 and persona and recipe.writer.voices):
-            raise UserError("strength must lie between 0 and 4, and needs a persona of a model with BART's voices")
+        if strength is not None:
+            check_number("strength", strength, float, 0, 4)
+            if not (persona and recipe.writer.voices):
+                raise UserError("strength needs a persona of a model with BART's voices")
         strength = recipe.decoding.strength if strength is None else strength
         common = {"persona": np.array(voice, np.int32), "strength": np.array(strength, np.float32), "tau": tau}
         steering, (albums, ahead) = Steering.parse(pipeline.lexicon, include, exclude), itertools.tee(albums)

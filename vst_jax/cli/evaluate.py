@@ -11,8 +11,10 @@ from vst_jax.errors import UserError
 
 def main(argv: list[str]) -> None:
     flags = Flags(argv, __doc__)
-    flags.require("predictions", "What `vst generate` wrote, {album_id: [story]}, or a Challenge file.")
-    flags.require("references", "A file in one of those layouts, or VIST's folder.")
+    flags.require(
+        "predictions", "What `vst generate` wrote, {album_id: [story]}, {story_id: story}, or a Challenge file."
+    )
+    flags.require("references", "A file in one of those layouts, your own stories, or VIST's folder or file.")
     flags.choice("split", SPLITS[::-1], "The split of VIST's folder.")
     flags.choice("protocol", PROTOCOLS, "One story an album, as in the papers, or one a photo sequence.")
     flags.add("meteor", True, "--nometeor leaves out METEOR, the slowest by far.")
@@ -26,7 +28,8 @@ def main(argv: list[str]) -> None:
 
     from vst_jax.evaluation import layouts, protocols
 
-    told, references = (layouts.read(flags[name], flags["split"]) for name in ("predictions", "references"))
+    told = layouts.read(flags["predictions"], flags["split"], predicted=True)
+    references = layouts.read(flags["references"], flags["split"])
     scores = protocols.evaluate(told, references, flags["protocol"], flags["meteor"])
     if flags["model"]:
         from vst_jax.data.dataset import Prepared

@@ -30,6 +30,8 @@ _SOURCES = {
     "features": "A folder of ID.npy features, at any depth, to use in place of the backbone.",
     "tags": "A JSON file {photo: [tags]} to use in place of the tagger.",
 }
+# absl keeps only the last of a repeated flag. That suits a setting, but would drop an input without a word.
+_INPUTS = (*_SOURCES, "predictions", "references", "baseline")
 _CLUSTER = {
     "coordinator": (None, "HOST:PORT of process 0, to run as one of several processes.", str),
     "processes": (None, "How many processes there are.", int),
@@ -68,6 +70,9 @@ class Flags:
         for name, text in _SOURCES.items():
             self.add(name, None, text)
 
+    def add_overwrite(self) -> None:
+        self.add("overwrite", False, "Also replace files that vst_jax did not write, or that were edited since.")
+
     def add_cluster(self) -> None:
         for name, definition in _CLUSTER.items():
             self.add(name, *definition)
@@ -89,6 +94,9 @@ class Flags:
             sys.exit(0)
         if arguments and not takes_arguments:
             raise UserError(f"unexpected argument {arguments[0]!r}; this verb takes flags only")
+        for name in _INPUTS:
+            if name in self._values and self._values[name].present > 1:
+                raise UserError(f"--{name} is given {self._values[name].present} times, and takes one path")
         for name in self._required:
             if not self[name]:
                 raise UserError(f"--{name} is required")

@@ -20,25 +20,23 @@ def main(argv: list[str]) -> None:
     flags.add("photos", None, "Where the gallery's photos are, at any depth.")
     flags.choice("config.parallel", PARALLEL, "How to use this host's devices.")
     flags.add_decoding()
+    flags.add_overwrite()
     flags.add_cluster()
     flags.parse()
 
     with flags.cluster():
         from vst_jax import hosts, parallel
         from vst_jax.data.dataset import Prepared
-        from vst_jax.files import absolute, as_path
+        from vst_jax.files import absolute
         from vst_jax.generation import generate_file
         from vst_jax.model_folder import STARTER
         from vst_jax.pipeline import Pipeline
 
-        prepared = hosts.together(lambda: Prepared.open(flags["data"]))
-        model, out = as_path(flags["model"] or STARTER), absolute(flags["out"])
-        inputs = map(absolute, (model, prepared.folder))
-        if out.is_dir() or (out.exists() and any(str(out).startswith(f"{folder}/") for folder in inputs)):
-            raise UserError(f"--out {flags['out']}: is a folder, or a file of the model or the data")
-        if flags["html"] and absolute(flags["html"]) == out:
+        if flags["html"] and absolute(flags["html"]) == absolute(flags["out"]):
             raise UserError("--html and --out must name different files")
+        prepared = hosts.together(lambda: Prepared.open(flags["data"]))
+        model = flags["model"] or STARTER
         devices = parallel.own_devices(flags["config.parallel"])
         pipeline = hosts.together(lambda: Pipeline.load(model, devices, **flags.decoding()))
-        options = {name: flags[name] for name in ("layout", "seed", "persona", "html", "photos")}
-        generate_file(pipeline, prepared, flags["split"], out, **options)
+        options = {name: flags[name] for name in ("layout", "seed", "persona", "html", "photos", "overwrite")}
+        generate_file(pipeline, prepared, flags["split"], flags["out"], **options)

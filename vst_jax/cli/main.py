@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import logging
 import os
 import platform
@@ -10,7 +11,7 @@ import sys
 
 from absl import flags
 
-from vst_jax.errors import Stopped, UserError, describe
+from vst_jax.errors import Stopped, UserError, describe, printable
 
 VERBS = {
     "tell": "tell a story for your photos",
@@ -32,8 +33,15 @@ _USAGE = "\n".join(
 )
 
 
+class _PrintableFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
+
+
 def run(argv: list[str]) -> int:
     """Returns the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name may be in a script that the terminal lacks.
     if not argv or argv[0] in ("-h", "--help", "help"):
         print(_USAGE, file=sys.stdout if argv else sys.stderr)
         return 0 if argv else 2
@@ -63,7 +71,9 @@ def _restart_with_huge_pages() -> None:
 def main() -> None:
     _restart_with_huge_pages()
     log = logging.getLogger("vst_jax")
-    log.addHandler(logging.StreamHandler())
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PrintableFormatter())
+    log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
     gc.set_threshold(500_000)  # Importing and tracing make that many objects, and little garbage.

@@ -16,6 +16,7 @@ def main(argv: list[str]) -> None:
     flags.add_recipe()
     flags.require("data", "The folder, or gs:// path, to write to.")
     flags.add_sources()
+    flags.add_overwrite()
     flags.add_cluster()
     flags.parse()
     recipe = flags.recipe()
@@ -27,9 +28,9 @@ def main(argv: list[str]) -> None:
         from vst_jax.training import smoke
 
         if sources:
-            prepare.prepare(recipe.data, corpus.Sources(**sources), flags["data"], recipe.parallel)
+            prepare.prepare(recipe.data, corpus.Sources(**sources), flags["data"], recipe.parallel, flags["overwrite"])
         else:
-            smoke.prepare(recipe, flags["data"])
+            smoke.prepare(recipe, flags["data"], flags["overwrite"])
         for split, counts in dataset.Prepared.open(flags["data"]).report.items() if hosts.leads() else ():
             if counts.get("files_unreadable"):
                 print(f"{split}: {counts['files_unreadable']} photo files could not be read; they are listed above")

@@ -15,6 +15,7 @@ def main(argv: list[str]) -> None:
     flags.choice("size", ("slice", "paper"), "Recipes for two CPU cores, or the paper's own.")
     flags.choice("split", ("test", "val"), "The split to score.")
     flags.add_sources()
+    flags.add_overwrite()
     flags.add_cluster()
     flags.parse()
     sources = flags.sources()
@@ -28,7 +29,7 @@ def main(argv: list[str]) -> None:
         from vst_jax.evaluation import persona_tables, tables
 
         paper = persona_study if flags["paper"] == "persona" else reproduction
-        where = flags["workdir"], flags["split"]
+        where = flags["workdir"], flags["split"], flags["overwrite"]
         systems = {name: recipes.load(f"{name}:{flags['size']}") for name in paper.SYSTEMS}
         if paper is persona_study:
             text = persona_tables.markdown(persona_study.study(systems, CLASSIFIERS, Sources(**sources), *where))

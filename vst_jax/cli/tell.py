@@ -1,11 +1,12 @@
-"""usage: vst tell PHOTO...|FOLDER [flags]
+"""usage: vst tell PHOTO...|FOLDER... [flags]
 
-Tells one story, with a passage for each photo."""
+Tells one story, with a passage for each photo. Several folders get a story each."""
 
+import contextlib
 import json
 
 from vst_jax.cli.flags import Flags
-from vst_jax.errors import UserError
+from vst_jax.errors import UserError, printable
 
 
 def main(argv: list[str]) -> None:
@@ -19,24 +20,29 @@ def main(argv: list[str]) -> None:
     flags.add("samples", 1, "How many stories to tell.")
     flags.add("json", False, "Print one JSON object a story.")
     flags.add("html", None, "Also write a page with the photos, the first story and its reasons.")
+    flags.add_overwrite()
     flags.add_decoding()
     photos = flags.parse(takes_arguments=True)
     if not photos:
         raise UserError("tell needs photos, or a folder of them")
 
-    from vst_jax.data.albums import list_album
-    from vst_jax.files import page_draft
+    from vst_jax import outputs
+    from vst_jax.data.albums import is_folder, list_album
 
-    album = list_album(photos)  # Before JAX is loaded, so that a wrong name is found at once.
-    with page_draft(flags["html"]) as draft:
+    # Before JAX is loaded, so that a wrong name is found at once.
+    albums = list(map(list_album, photos)) if all(map(is_folder, photos)) else [list_album(photos)]
+    if flags["html"] and len(albums) > 1:
+        raise UserError(f"--html takes one album, and {len(albums)} folders were named")
+    page = outputs.text_file(flags["html"], flags["overwrite"]) if flags["html"] else contextlib.nullcontext()
+    with page as write_page:
         from vst_jax import report
         from vst_jax.storyteller import Storyteller
 
         teller = Storyteller.load(flags["model"], **flags.decoding())
-        wishes = {name: flags[name] for name in ("include", "exclude", "strength")}
-        stories = teller.tell_samples(album, flags["samples"], flags["persona"], flags["seed"], **wishes)
-        if draft:
-            draft.write_text(report.story_page(stories[0]), encoding="utf-8")
+        options = {name: flags[name] for name in ("samples", "persona", "seed", "include", "exclude", "strength")}
+        stories = [story for album in albums for story in teller.tell_samples(album, **options)]
+        if write_page:
+            write_page(report.story_page(stories[0]))
     for number, story in enumerate(stories):
         if flags["json"]:
             fields = ("photos", "sentences", "text", "tags", "concepts", "persona")
@@ -45,4 +51,5 @@ def main(argv: list[str]) -> None:
         if number:
             print("-" * 40, end="\n\n")
         for photo, words, passage in zip(story.photos, story.concepts, story.sentences, strict=True):
-            print(f"{photo}  ({', '.join(words)})" if words else photo, f"    {passage}\n", sep="\n")
+            print(printable(f"{photo}  ({', '.join(words)})" if words else photo))
+            print(f"    {printable(passage)}\n")

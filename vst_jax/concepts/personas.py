@@ -89,6 +89,8 @@ class Personas:
 
     def row(self, name: str) -> int:
         """Returns the row of the voice that a user asked for, or refuses it."""
+        if not isinstance(name, str):
+            raise UserError(f"persona must be the name of one voice, not {name!r}")
         offered = self.offered
         if plain_name(name) in voices.REFUSED.union(self.names).difference(offered):
             raise UserError(f"persona {name!r}: is refused, since only voices that suit a family album are offered")

@@ -3,6 +3,9 @@
 import re
 import unicodedata
 
+from vst_jax.errors import UserError
+
+MAX_CHARACTERS = 100_000
 PLACEHOLDERS = frozenset({"[male]", "[female]", "location", "organization"})
 FUNCTION_WORDS = frozenset(
     "a an the and or but of to in on at for with from by as i we you he she it they me us him her them my our your his "
@@ -13,8 +16,13 @@ _SENTENCE_START = re.compile(r"""(^["'(]?|(?<!\.)[.!?]["')]? ["(]?)([a-z])""")
 _WHOLE_SENTENCES = re.compile(r""".* .*[.!?]["')]*(?= )""")
 
 
-def cleaned(text: str) -> str:
-    """On one line, with accents composed, and no half of a surrogate pair, which JSON allows and UTF-8 does not."""
+def cleaned(text: str, source: object = "a text") -> str:
+    """On one line, with accents composed, and no half of a surrogate pair, which JSON allows and UTF-8 does not.
+
+    Every text of a user's file comes through here first, so one that is too long is refused here, by its `source`.
+    """
+    if len(text) > MAX_CHARACTERS:
+        raise UserError(f"{source}: a text of {len(text):,} characters is past the limit of {MAX_CHARACTERS:,}")
     return " ".join(unicodedata.normalize("NFC", text.encode(errors="replace").decode()).split())
 
 

@@ -18,7 +18,10 @@ _WORD = re.compile(r"([^\W\d_]+(?:[-'][^\W\d_]+)*)(?:@(\d+))?")
 
 
 def _parsed(words: Words, flag: str) -> list[tuple[str, str | None]]:
-    given = " ".join([words] if isinstance(words, str) else words).replace(",", " ").split()
+    texts = [words] if isinstance(words, str) or not isinstance(words, Iterable) else list(words)
+    if others := [text for text in texts if not isinstance(text, str)]:
+        raise UserError(f"{flag}: takes words, and {others[0]!r} is none")
+    given = " ".join(texts).replace(",", " ").split()
     if bad := [word for word in given if not (match := _WORD.fullmatch(word)) or (match[2] and flag != "include")]:
         raise UserError(f"{flag}: {bad[0]!r} is not a word{', or WORD@PHOTO' * (flag == 'include')}")
     return list(dict.fromkeys((word, photo or None) for word, photo in _WORD.findall(" ".join(given))))

@@ -4,22 +4,24 @@ import itertools
 import logging
 import os
 import re
-from collections.abc import Iterable
-from datetime import datetime
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 
-from vst_jax.data.photos import Photo, opened
-from vst_jax.errors import UserError
+from vst_jax.data.capture_time import capture_times
+from vst_jax.data.photos import SUFFIXES, Photo, opened
+from vst_jax.data.shots import one_for_each_shot
+from vst_jax.errors import UserError, some_of
 from vst_jax.files import PathLike
 
 Album = PathLike | Iterable[Photo]
 MAX_PHOTOS = 50
-SUFFIXES = frozenset(".avif .bmp .gif .heic .heif .jfif .jpe .jpeg .jpg .png .tif .tiff .webp".split())
-# Pillow would take these for photos: a video's thumbnail, and the preview in a camera's raw file.
-_COMPANIONS = frozenset(".arw .cr2 .cr3 .dng .lrv .mov .mp4 .nef .orf .pef .raf .rw2 .thm".split())
+_MAX_FILES = 4 * MAX_PHOTOS  # A shot may be there in two formats, each also edited.
+_SIDECARS = frozenset(".aae .db .ini .json .thm .xmp".split())  # Passed over without a word.
+_log = logging.getLogger(__name__)
 
 
 def natural(name: str) -> list[str | int]:
@@ -27,66 +29,84 @@ def natural(name: str) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d{1,99})", name.lower()))]
 
 
-def _is_photo(path: Path) -> bool:
-    """A file with a photo's suffix is one, and so must open. Any other is one if it does."""
-    if path.name.startswith(".") or path.suffix.lower() in _COMPANIONS or path.is_dir():
-        return False
-    if path.suffix.lower() in SUFFIXES:
-        return True
-    try:
-        with opened(path):
-            return True
-    except UserError:
-        return False
-
-
-def _taken(path: Path) -> tuple[datetime, str] | None:
-    """The camera's clock, and its offset from UTC if it noted one."""
-    with opened(path) as image:
-        exif = image.getexif().get_ifd(ExifTags.IFD.Exif)
-    tags = (ExifTags.Base.DateTimeOriginal, ExifTags.Base.SubsecTimeOriginal, ExifTags.Base.OffsetTimeOriginal)
-    time, fraction, offset = (str(exif.get(tag, "")).strip("\0 ") for tag in tags)
-    try:
-        return datetime.strptime(f"{time}.{fraction[:6] or 0}", "%Y:%m:%d %H:%M:%S.%f"), offset
-    except ValueError:
-        return None
-
-
-def _folder(folder: PathLike) -> list[Path]:
-    paths = list(itertools.islice(filter(_is_photo, Path(folder).iterdir()), MAX_PHOTOS + 1))
-    if not 1 <= len(paths) <= MAX_PHOTOS:
-        raise UserError(f"{folder}: this folder holds {'more than ' + str(MAX_PHOTOS) if paths else 'no'} photos")
-    paths.sort(key=lambda path: (natural(path.name), path.name))
-    times = {path: time for path in paths if (time := _taken(path))}
-    if untimed := len(paths) - len(times):
-        logging.getLogger(__name__).info("%s: in name order, since %d photos have no capture time.", folder, untimed)
-        return paths
-    logging.getLogger(__name__).info("%s: in capture order.", folder)
-    zoned = all(re.fullmatch(r"[+-][01]\d:[0-5]\d", offset) for _, offset in times.values())
-    return sorted(paths, key=lambda path: datetime.fromisoformat(times[path][0].isoformat() + times[path][1] * zoned))
+def is_folder(item: object) -> bool:
+    return isinstance(item, str | os.PathLike) and Path(item).is_dir()
 
 
 def list_album(album: Album) -> list[Photo]:
     """An album's photos in the order given. A folder stands for its photos, in capture order or else by name."""
     one_array = isinstance(album, np.ndarray) and album.ndim < 4
-    single = one_array or isinstance(album, str | bytes | os.PathLike | Image.Image)
-    items: Iterable[Photo] = [album] if single else album  # type: ignore[list-item, assignment]
-    found = (_folder(item) if isinstance(item, str | os.PathLike) and Path(item).is_dir() else [item] for item in items)
-    photos: list[Photo] = list(itertools.islice(itertools.chain.from_iterable(found), MAX_PHOTOS + 1))
+    single = one_array or isinstance(album, str | bytes | Image.Image) or not isinstance(album, Iterable)
+    items = [album] if single else list(itertools.islice(album, MAX_PHOTOS + 1))  # type: ignore[arg-type]
+    if len(folders := list(filter(is_folder, items))) > 1:
+        raise UserError(f"{folders[0]} and {folders[1]} are two albums; tell each by itself, or name their photos")
+    photos = [photo for item in items for photo in (_folder(Path(item)) if is_folder(item) else [item])]  # type: ignore[arg-type]
     if not 1 <= len(photos) <= MAX_PHOTOS:
         raise UserError(f"a story takes 1 to {MAX_PHOTOS} photos, not {'more' if photos else 'none'}")
     for photo in photos:
         if isinstance(photo, str | os.PathLike):
             with opened(photo):  # Reads only the header, so a wrong name is found before any long work.
                 pass
-    return photos
+    return photos  # type: ignore[return-value]
 
 
-def find_files(folder: PathLike, suffixes: frozenset[str] = SUFFIXES) -> dict[str, Path]:
-    """The photos at any depth below a folder, by their names without the suffix."""
-    if not Path(folder).is_dir():
-        raise UserError(f"{folder}: no such folder")
-    paths = (
-        Path(root, name) for root, _, names in os.walk(folder, followlinks=True) for name in names if name[0] != "."
-    )
-    return {path.stem: path for path in sorted(paths) if path.suffix.lower() in suffixes}
+def _folder(folder: Path) -> list[Path]:
+    files = [path for path in folder.iterdir() if not path.name.startswith(".") and not path.is_dir()]
+    files.sort(key=_name_order)
+    others = [path for path in files if path.suffix.lower() not in _SIDECARS]
+    stems = {path.stem for path in files if path.suffix.lower() in SUFFIXES}
+    paths = list(itertools.islice((path for path in others if _is_photo(path, stems)), _MAX_FILES + 1))
+    too_many = UserError(f"{folder}: this folder holds more than {MAX_PHOTOS} photos")
+    if len(paths) > _MAX_FILES:
+        raise too_many
+    passed_over = some_of([path.name for path in others if path not in paths])
+    if not paths:
+        raise UserError(f"{folder}: this folder holds no photos" + (f", only {passed_over}" if passed_over else ""))
+    times = capture_times(paths, files)
+    shots = one_for_each_shot(paths, times)
+    if len(shots) > MAX_PHOTOS:
+        raise too_many
+    if passed_over:
+        _log.warning("Passed over, as no photos that can be read or as raw files and backups: %s", passed_over)
+    if copies := [path.name for path in paths if path not in shots]:
+        _log.warning("Passed over, since another file is of the same shot: %s", some_of(copies))
+    # An edit may have lost the time or changed it, so the original's counts.
+    taken = {shot: times[path] for shot, own in shots.items() for path in reversed(own) if path in times}
+    return _in_order(folder, sorted(shots, key=lambda shot: _name_order(shots[shot][0])), taken)
+
+
+def _name_order(path: Path) -> tuple[list[str | int], str]:
+    """The suffix is left out, or `X (1).jpeg` would come before `X.jpeg`."""
+    return natural(path.stem), path.name
+
+
+def _is_photo(path: Path, stems: set[str]) -> bool:
+    """A file with a photo's suffix is one, and so must open. Any other is one if it opens, with two exceptions.
+
+    One that is named after a photo is its raw file or its backup. And a TIFF under another suffix is a raw file, of
+    which Pillow would read the thumbnail.
+    """
+    if path.suffix.lower() in SUFFIXES:
+        return True
+    if any(path.name[: dot.start()] in stems for dot in re.finditer(r"\.", path.name)):
+        return False
+    try:
+        with opened(path) as image:
+            return image.format != "TIFF" or not path.suffix
+    except UserError:
+        return False
+
+
+def _in_order(folder: Path, by_name: list[Path], times: Mapping[Path, datetime]) -> list[Path]:
+    """Sorts the photos by their times. One with no time follows the photo that it follows by name."""
+    if not times:
+        _log.info("%s: in name order, since no photo has a capture time.", folder)
+    elif untimed := [path.name for path in by_name if path not in times]:
+        _log.info("%s: in capture order; placed by name, for want of a time: %s", folder, some_of(untimed))
+    else:
+        _log.info("%s: in capture order.", folder)
+    keys, latest = {}, datetime.min.replace(tzinfo=UTC)
+    for path in by_name:
+        latest = times.get(path, latest)
+        keys[path] = latest
+    return sorted(by_name, key=keys.__getitem__)

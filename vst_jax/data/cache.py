@@ -2,8 +2,10 @@
 
 import contextlib
 import hashlib
+import os
 import sqlite3
-from collections.abc import Callable, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,12 +14,25 @@ import numpy as np
 from tqdm import tqdm
 
 from vst_jax import hosts, parallel
+from vst_jax.errors import UserError
 from vst_jax.files import cache_dir, file_identity
+from vst_jax.models import hub
 
 Item = TypeVar("Item")
 Loaded = TypeVar("Loaded")
 _CHUNK = 240  # Items a device between commits.
-_SELECT = "SELECT vector FROM vectors WHERE key = ?"
+_VERSION = 2  # Goes up when our own code would embed an item otherwise.
+_SELECT = "SELECT vector, checksum FROM vectors WHERE key = ?"
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        with contextlib.closing(sqlite3.connect(path, timeout=60)) as database:
+            database.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB, checksum INT)")
+            yield database
+    except sqlite3.DatabaseError as error:
+        raise UserError(f"{path}: this cache cannot be used ({error}); delete it, which loses only time") from error
 
 
 def cached_embeddings(
@@ -35,25 +50,25 @@ def cached_embeddings(
     """
     if not items:
         return {}
-    identity = [kind, dtype, *map(file_identity, sorted(model.glob("*.safetensors")))]
+    # The JSON files hold the config, the preprocessor and the tokenizer.
+    sources = sorted(path for pattern in hub.FILES for path in model.glob(pattern))
+    identity = [_VERSION, kind, dtype, *map(file_identity, sources)]
     digest = hashlib.sha256(str(identity).encode()).hexdigest()[:24]
     # A file for each host, since hosts may share a home folder, and SQLite does not lock over a network.
     path = cache_dir() / "embeddings" / f"{digest}{'' if hosts.leads() else f'.{jax.process_index()}'}.sqlite"
     path.parent.mkdir(parents=True, exist_ok=True)
     names, size = list(items), _CHUNK * jax.device_count()
     found: dict[str, np.ndarray] = {}
-    with (
-        contextlib.closing(sqlite3.connect(path, timeout=60)) as database,
-        tqdm(desc=f"embedding {kind}", total=len(items)) as progress,
-    ):
-        database.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB)")
+    with _opened(path) as database, tqdm(desc=f"embedding {kind}", total=len(items)) as progress:
 
-        def look_up(start: int) -> tuple[dict[str, str], dict[str, np.ndarray]]:
-            keys = {name: identify(items[name]) for name in hosts.own_share(names[start : start + size])}
+        def look_up(start: int) -> tuple[dict[str, bytes], dict[str, np.ndarray]]:
+            own = hosts.own_share(names[start : start + size])
+            keys = {name: os.fsencode(identify(items[name])) for name in own}  # A file's name need not be Unicode.
             rows = {name: database.execute(_SELECT, (key,)).fetchone() for name, key in keys.items()}
-            return keys, {name: np.frombuffer(row[0], np.float32) for name, row in rows.items() if row}
+            whole = {name: row[0] for name, row in rows.items() if row and row[1] == zlib.crc32(row[0])}
+            return keys, {name: np.frombuffer(blob, np.float32) for name, blob in whole.items()}
 
-        def load_rest(chunk: tuple[dict[str, str], dict[str, np.ndarray]]) -> tuple[Any, ...]:
+        def load_rest(chunk: tuple[dict[str, bytes], dict[str, np.ndarray]]) -> tuple[Any, ...]:
             missing = [name for name in chunk[0] if name not in chunk[1]]
             loaded = zip(missing, parallel.on_all_cores(load, [items[name] for name in missing]), strict=True)
             return *chunk, {name: value for name, value in loaded if value is not None}
@@ -61,8 +76,9 @@ def cached_embeddings(
         for keys, vectors, loaded in parallel.ahead(load_rest, map(look_up, range(0, len(names), size)), 1):
             vectors |= zip(loaded, embed(list(loaded.values())) if loaded else (), strict=True)
             with database:
-                blobs = [(keys[name], vectors[name].tobytes()) for name in loaded]
-                database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", blobs)
+                blobs = {keys[name]: vectors[name].tobytes() for name in loaded}
+                rows = [(key, blob, zlib.crc32(blob)) for key, blob in blobs.items()]
+                database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", rows)
             for share in hosts.gather(vectors):
                 found |= share
             progress.update(min(size, len(names) - progress.n))

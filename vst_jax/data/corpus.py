@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 import logging
 from pathlib import Path
 
@@ -12,13 +13,14 @@ from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.concepts.prose import cleaned
 from vst_jax.concepts.words import concepts_in
 from vst_jax.config import SPLITS, WINDOW, DataConfig
-from vst_jax.data import albums, features, own_stories, vist
+from vst_jax.data import features, own_stories, photo_files, vist
 from vst_jax.data.embedders import PhotoEmbedder, TextEmbedder
 from vst_jax.data.features import Vectors
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike, read_json
+from vst_jax.files import PathLike, read_json, sampled_digest
 from vst_jax.model_folder import STARTER, ModelFolder
 from vst_jax.parallel import Devices
+from vst_jax.settings import same_model
 
 _MIN_CENTRE = 20  # Photos below which their mean is too much about those photos.
 
@@ -54,6 +56,8 @@ class Corpus:
         if config.lexicon_from:
             self.lexicon = Lexicon.from_part(ModelFolder.load(config.lexicon_from).parts["lexicon"])
         self._unreadable: set[str] = set()
+        # The files that features came from, each under its kind and its photo's id.
+        self._read: dict[tuple[str, str], Path] = {}
         self._files: dict[str, Path] | None = None
         if root := sources.vist:
             present = [split for split in SPLITS if split == "train" or vist.stories_file(root, split).exists()]
@@ -67,6 +71,7 @@ class Corpus:
         }
         self.given_tags = read_tags(sources.tags) if sources.tags else None
         self.text_embedder = TextEmbedder(config.siglip, config.dtype, devices)
+        self._read["tokenizer", "siglip"] = self.text_embedder.model.folder / "tokenizer.json"
 
     @functools.cached_property
     def siglip(self) -> Space:
@@ -96,7 +101,9 @@ class Corpus:
     @functools.cached_property
     def backbone(self) -> Space:
         if self.sources.features:
-            vectors = features.read_arrays(self._used(albums.find_files(self.sources.features, frozenset({".npy"}))))
+            files = self._used(photo_files.find_arrays(self.sources.features, self._is_used))
+            self._read |= {("array", photo): path for photo, path in files.items()}
+            vectors = features.read_arrays(files)
             training = self._training(vectors)
             if not training:
                 raise UserError(f"{self.sources.features}: holds no ID.npy file for any training photo")
@@ -129,19 +136,45 @@ class Corpus:
         """The photos whose feature or tags come from captions."""
         return self.backbone.captioned | (self.siglip.captioned if self.given_tags is None else frozenset())
 
+    def fingerprint(self, *more: object) -> str:
+        """Changes with anything that the training and validation features and tags are made from.
+
+        It is not of the features themselves, since their last bits differ from one machine to the next.
+        """
+        used = {photo for split, ids in self.photo_ids.items() if split != "test" for photo in ids}
+        read = {name: path for name, path in self._read.items() if name[0] not in ("array", "photo") or name[1] in used}
+        files = {name: sampled_digest(path) for name, path in sorted(read.items())}
+        captions = [own for split, own in self.captions.items() if split != "test"]
+        tags = {photo: own for photo, own in sorted((self.given_tags or {}).items()) if photo in used}
+        return hashlib.sha256(ascii((files, captions, tags, more)).encode()).hexdigest()
+
+    def _is_used(self, photo: str) -> bool:
+        return any(photo in ids for ids in self.photo_ids.values())
+
     def _used(self, files: dict[str, Path]) -> dict[str, Path]:
         return {photo: files[photo] for ids in self.photo_ids.values() for photo in ids if photo in files}
 
     def _training(self, vectors: Vectors) -> list[np.ndarray]:
         return [vectors[photo] for photo in self.photo_ids["train"] if photo in vectors]
 
+    @functools.cached_property
+    def _photo_files(self) -> dict[str, Path]:
+        if self._files is not None:
+            return self._files
+        files = photo_files.find_photos(self.sources.photos or self.sources.vist or "", self._is_used)
+        return photo_files.without_notices(self._used(files))
+
     def _embedded(self, model: str) -> Space:
         embedder = PhotoEmbedder(model, self.config.dtype, self._devices)
-        files = self._used(self._files or albums.find_files(self.sources.photos or self.sources.vist or ""))
+        files = self._photo_files
         if len(counts := set(hosts.gather(len(files)))) > 1:
             raise UserError(f"every host must see the same photos; they find from {min(counts)} to {max(counts)}")
         vectors = features.embed_files(embedder, files)
         self._unreadable |= files.keys() - vectors.keys()
+        self._read |= {("photo", photo): files[photo] for photo in vectors}
+        self._read["preprocessor", "siglip" if model == self.config.siglip else "backbone"] = (
+            embedder.model.folder / "preprocessor_config.json"
+        )
         centre = self._centre(model, embedder, self._training(vectors))
         return Space(features.centre_all(vectors, centre), centre)
 
@@ -151,15 +184,16 @@ class Corpus:
             return self.lexicon.siglip_centre if model == self.config.siglip else self.lexicon.photo_centre
         if self.sources.centre_photos:
             held_out = {photo for split, ids in self.photo_ids.items() if split != "train" for photo in ids}
-            files = albums.find_files(self.sources.centre_photos)
-            files = {photo: path for photo, path in files.items() if photo not in held_out}
+            files = photo_files.find_photos(self.sources.centre_photos, lambda photo: photo not in held_out)
             vectors = features.embed_files(embedder, files)
+            self._read |= {("centre", photo): files[photo] for photo in vectors}
             sample = list(vectors.values())
             if self.sources.centre_captions and model == self.config.siglip:
                 return self._centre_by_captions(self.sources.centre_captions, vectors)
         if len(sample) >= _MIN_CENTRE:
             return features.mean_direction(sample)
-        if not self.sources.centre_photos and (starter := ModelFolder.load(STARTER)).recipe.data.siglip == model:
+        starter = ModelFolder.load(STARTER)
+        if not self.sources.centre_photos and same_model(starter.recipe.data.siglip, model):
             logging.getLogger(__name__).info("Too few training photos have files; using the bundled mean photo.")
             return starter.parts["lexicon"].arrays["siglip_centre"]
         raise UserError(
@@ -168,6 +202,7 @@ class Corpus:
         )
 
     def _centre_by_captions(self, path: PathLike, photos: Vectors) -> np.ndarray:
+        self._read["centre", "captions"] = Path(path)
         given = {Path(name).stem: texts for name, texts in _read_lists(path, "captions").items() if texts}
         captions = features.embed_captions(self.text_embedder, {name: given[name] for name in photos if name in given})
         if len(captions) < _MIN_CENTRE:
@@ -182,7 +217,7 @@ def _read_lists(path: PathLike, what: str) -> dict[str, list[str]]:
     for photo, texts in content.items():
         if not isinstance(texts, list) or not all(isinstance(text, str) for text in texts):
             raise UserError(f"{path}: the {what} of photo {photo} must be a list of strings")
-    return {photo.strip(): list(map(cleaned, texts)) for photo, texts in content.items()}
+    return {photo.strip(): [cleaned(text, path) for text in texts] for photo, texts in content.items()}
 
 
 def read_tags(path: PathLike) -> dict[str, list[str]]:

@@ -14,6 +14,7 @@ import tensorflow_datasets as tfds
 from tensorflow_datasets.proto import tf_example_pb2
 from tqdm import tqdm
 
+from vst_jax import outputs
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.concepts.personas import Traits
 from vst_jax.config import WINDOW, DataConfig
@@ -23,16 +24,21 @@ from vst_jax.files import PathLike, as_path, on_disk, write_json
 from vst_jax.model_folder import Part, read_manifest
 from vst_jax.settings import from_dict
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 had no `inputs`, and named local folders by their paths.
 FOLDER = "prepared"
 MANIFEST = "prepared.json"
+LAYOUT = outputs.FolderLayout(
+    MANIFEST,
+    r"prepared\.json|(lexicon|traits)\.(safetensors|txt)|"
+    r"(stories|utterances)/1\.0\.0/(dataset_info\.json|features\.json|.*\.array_record-\d+-of-\d+)",
+)
 _SHARD = 4096  # Stories a file.
 
 
 class _Builder(tfds.core.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """`GeneratorBasedBuilder` would need TensorFlow once a split passes 1,000 MiB."""
 
-    VERSION = tfds.core.Version(f"{FORMAT_VERSION}.0.0")
+    VERSION = tfds.core.Version("1.0.0")
 
     def __init__(
         self, folder: Path, splits: Mapping[str, Sequence[Any]], example: Callable[[Any], Example], like: Example
@@ -123,16 +129,17 @@ class Prepared:
     folder: Path
     config: DataConfig
     takes_photos: bool
-    fingerprint: str
+    fingerprint: str  # Of the training text and the vocabulary.
     fingerprints: dict[str, str]  # Of the base models that made the features and the tags.
     trained_albums: list[str]
     report: dict[str, dict[str, int]]
     lexicon: Lexicon
+    inputs: str = ""  # The fingerprint of all that the features, tags and graph were made from.
 
     @classmethod
     def open(cls, data: PathLike) -> "Prepared":
         folder = as_path(data, FOLDER)
-        keys = [spec.name for spec in dataclasses.fields(cls) if spec.name not in ("folder", "lexicon")]
+        keys = [spec.name for spec in dataclasses.fields(cls) if spec.name not in ("folder", "lexicon", "inputs")]
         manifest = read_manifest(folder / MANIFEST, FORMAT_VERSION, "prepared data; run `vst prepare` first", *keys)
         del manifest["format_version"]
         manifest["config"] = from_dict(DataConfig, manifest["config"])

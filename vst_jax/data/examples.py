@@ -53,6 +53,7 @@ class Examples:
         self._training_albums = {story.album_id for story in training}
         self._names = treebank.learn_names(text for story in corpus.stories["train"] for text in story.originals)
         self._fold_graphs: list[ConceptGraph] = []
+        self.edges = np.zeros((0, 2), int)  # ConceptNet's, between words of the vocabulary.
         if given := corpus.lexicon:
             self._ids = given.ids
             self._tags = self._tag_photos([given.tag_vectors], given.tag_counts)
@@ -65,9 +66,8 @@ class Examples:
         corpus, config = self._corpus, self._corpus.config
         words, story_counts, tag_counts = _vocabulary(corpus)
         self._ids = {word: index for index, word in enumerate(words)}
-        edges = np.zeros((0, 2), int)
         if corpus.sources.conceptnet:
-            edges = conceptnet.read_edges(corpus.sources.conceptnet, self._ids)
+            self.edges = conceptnet.read_edges(corpus.sources.conceptnet, self._ids)
         prompts = features.embed_texts(corpus.text_embedder, map(tagger.PROMPT.format, words))
         vectors = np.stack([prompts[tagger.PROMPT.format(word)] for word in words])
         embeddings = tagger.centred(vectors, features.mean_direction(vectors))
@@ -81,8 +81,8 @@ class Examples:
         seen = list(map(observe, tqdm(self._training, "finding concepts")))
         for fold in tqdm(range(_FOLDS), "learning graphs") if config.ranked else ():
             others = [story for story in seen if _fold(story.album) != fold]
-            self._fold_graphs.append(learn_graph(others, story_counts, edges, config))
-        graph = learn_graph(seen, story_counts, edges, config)
+            self._fold_graphs.append(learn_graph(others, story_counts, self.edges, config))
+        graph = learn_graph(seen, story_counts, self.edges, config)
         centres = corpus.backbone.centre, corpus.siglip.centre if corpus.given_tags is None else np.zeros(0, np.float32)
         told = (text for story in corpus.stories["train"] for text in story.sentences)
         forms = known_forms([*told, *other_texts], self._ids)

@@ -33,7 +33,7 @@ def _turns(path: Path) -> list[Utterance]:
         ):
             raise UserError(f"{path}: dialogue {number} has no dialog of [trait, text] pairs")
         image = as_id(dialogue.get("image_hash", number))
-        turns += [Utterance(image, plain_name(trait), cleaned(text)) for trait, text in rows]
+        turns += [Utterance(image, plain_name(trait), cleaned(text, path)) for trait, text in rows]
     return turns
 
 

@@ -1,5 +1,6 @@
 """Reads a user's own stories: JSON Lines of `{"photos": [...], "sentences": [...]}`."""
 
+import os
 import zlib
 from pathlib import Path
 
@@ -26,13 +27,13 @@ def read(path: PathLike) -> tuple[dict[str, list[VistStory]], dict[str, Path]]:
         if len(photos) != len(sentences) or not 1 <= len(photos) <= MAX_PHOTOS:
             counts = f"{len(photos)} photos and {len(sentences)} sentences"
             raise UserError(f"{path}: story {number} has {counts}; it needs as many of each, from 1 to {MAX_PHOTOS}")
-        files |= {photo: Path(path).parent / Path(photo.replace("\\", "/")).expanduser() for photo in photos}
+        files |= {photo: Path(path).parent / _typed_path(photo) for photo in photos}
         # Stories of the same photos are one album, and so stay in one split.
         album = zlib.crc32("\n".join(sorted(photos)).encode())
         split = row.get("split", "train" if named or album % _HELD_OUT or number == 1 else "val")
         if split not in SPLITS:
             raise UserError(f"{path}: story {number} has split {split!r}; choose from {', '.join(SPLITS)}")
-        passages = [prose.end_sentence(prose.cleaned(sentence)) for sentence in sentences]
+        passages = [prose.end_sentence(prose.cleaned(sentence, f"{path}: story {number}")) for sentence in sentences]
         for places, roles in batches.windows(len(photos)):
             ids, texts = (tuple(column[place] for place in places) for column in (photos, passages))
             tokens = tuple(" ".join(treebank.tokenise(text)) for text in texts)
@@ -40,6 +41,11 @@ def read(path: PathLike) -> tuple[dict[str, list[VistStory]], dict[str, Path]]:
                 VistStory(f"{number}.{places[0] + 1}", f"own-{album:08x}", ids, tokens, texts, tuple(roles))
             )
     return stories, files
+
+
+def _typed_path(photo: str) -> str:
+    """`Path.expanduser` would raise for `~IMG.jpg`, since no user has that name."""
+    return os.path.expanduser(photo.replace("\\", "/"))  # noqa: PTH111
 
 
 def _strings(row: object, key: str, where: str) -> list[str]:

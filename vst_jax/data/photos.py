@@ -12,8 +12,9 @@ from typing import Any, Self
 
 import numpy as np
 import pillow_heif
-from PIL import Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
+from vst_jax.data import hdr, jpeg
 from vst_jax.errors import UserError
 from vst_jax.files import PathLike, read_json
 
@@ -22,11 +23,24 @@ MAX_PIXELS = 250_000_000
 _TOO_LARGE = f"the photo is past the limit of {MAX_PIXELS // 10**6} megapixels"
 # Pillow knows others, and would hand some to another program to run.
 _FORMATS = ("JPEG", "PNG", "HEIF", "AVIF", "WEBP", "GIF", "BMP", "TIFF")
+SUFFIXES = frozenset(".avif .bmp .gif .heic .heif .hif .jfif .jpe .jpeg .jpg .png .tif .tiff .webp".split())
+_TURNS = {  # What makes a photo upright, by its EXIF orientation.
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_ALIKE = 0.9  # The correlation of two thumbnails from which they are one picture.
 
 pillow_heif.register_heif_opener()
 # Pillow's own guard is set for the whole process, and by default stops short of a 200-megapixel phone.
 Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 warnings.filterwarnings("error", category=Image.DecompressionBombWarning)
+# An editor's history in a PNG can pass Pillow's megabyte for one chunk. Its limit for all chunks together stays.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
 
 
 def _check_size(width: int, height: int) -> None:
@@ -51,6 +65,15 @@ def opened(path: PathLike) -> Iterator[Image.Image]:
         raise UserError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
+def exif_of(image: Image.Image) -> dict[int, Any]:
+    """Returns the tags of EXIF's main and photo directories, as far as they can be read."""
+    tags: dict[int, Any] = {}
+    with contextlib.suppress(Exception):  # The pixels may well be whole.
+        tags |= image.getexif()
+        tags |= image.getexif().get_ifd(ExifTags.IFD.Exif)
+    return tags
+
+
 def _from_array(array: np.ndarray) -> Image.Image:
     if array.ndim not in (2, 3) or array.shape[2:] not in ((), (1,), (3,), (4,)) or not array.size:
         raise UserError(
@@ -69,39 +92,64 @@ def _eight_bits(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):
         samples = np.asarray(image)
         full = next((top for top in (1, 255) if samples.max() <= top and image.mode in "IF"), 65535)
-        deep, image = image, Image.fromarray(np.clip(samples * np.float32(255 / full) + 0.5, 0, 255).astype(np.uint8))
-        image.info = {name: value for name, value in deep.info.items() if name in ("exif", "xmp")}
+        image = Image.fromarray(np.clip(samples * np.float32(255 / full) + 0.5, 0, 255).astype(np.uint8))
     if image.has_transparency_data:
         return image if image.mode == "RGBA" else image.convert("RGBA")
     return image if image.mode in ("L", "RGB", "CMYK") else image.convert("RGB")
 
 
 def _upright_srgb(image: Image.Image, side: int) -> Image.Image:
+    image.load()  # Pillow turns a TIFF itself, and drops the tag.
+    info = image.info
+    # `ImageOps.exif_transpose` would write all the other tags again, and fails on one of an unusual type.
+    turn = _TURNS.get(exif_of(image).get(ExifTags.Base.Orientation, 1))
     image = _eight_bits(image)
     if (factor := min(image.size) // (2 * side)) > 1:  # First, so that the steps below copy little.
         image = image.reduce(factor)
-    image, profile = ImageOps.exif_transpose(image), image.info.get("icc_profile")
+    if turn is not None:
+        image = image.transpose(turn)
     if image.mode == "RGBA":
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
-    if profile:
+    if mapped := hdr.tone_mapped(image, info.get("nclx_profile") or {}):
+        return mapped
+    if profile := info.get("icc_profile"):
         with contextlib.suppress(ImageCms.PyCMSError):  # Viewers, too, pass over a profile that does not fit.
             srgb: Any = ImageCms.createProfile("sRGB")
             image = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB") or image
     return image.convert("RGB")
 
 
+def _decoded(image: Image.Image, path: PathLike, side: int) -> Image.Image:
+    image.draft(None, (side, side))
+    try:
+        image.load()
+    except OSError:
+        if image.format not in ("JPEG", "MPO") or not (mended := jpeg.with_end_marker(path)):
+            raise
+        mended.draft(None, (side, side))
+        return mended
+    return image
+
+
 def open_photo(photo: Photo, side: int) -> Image.Image:
     """The photo upright and in sRGB. A large one is decoded or reduced to a size still well above `side` pixels."""
     if isinstance(photo, str | os.PathLike):
         with opened(photo) as image:
-            image.draft(None, (3 * side // 2, 3 * side // 2))
-            return _upright_srgb(image, side)
+            return _upright_srgb(_decoded(image, photo, 3 * side // 2), side)
     if isinstance(photo, Image.Image):
         _check_size(*photo.size)
         return _upright_srgb(photo, side)
     if not hasattr(photo, "__array__"):
         raise UserError(f"a photo must be a path, a PIL image or an array, not {type(photo).__name__}")
     return _upright_srgb(_from_array(np.asarray(photo)), side)
+
+
+def look_alike(one: Photo, other: Photo) -> bool:
+    """Says whether two photos are one picture, whatever their sizes, formats and colours."""
+    first, second = (np.asarray(open_photo(x, 32).convert("L").resize((32, 32)), np.float32) for x in (one, other))
+    if not (first.std() and second.std()):  # A picture of one colour correlates with nothing.
+        return np.array_equal(first, second)
+    return bool(np.corrcoef(first.ravel(), second.ravel())[0, 1] > _ALIKE)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,7 +5,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from vst_jax import buckets, hosts, parallel
+from vst_jax import hosts, outputs, parallel
 from vst_jax.config import DataConfig, feature_differences
 from vst_jax.data import dataset, image_chat, utterances
 from vst_jax.data.corpus import Corpus, Sources
@@ -13,13 +13,15 @@ from vst_jax.data.dataset import Prepared
 from vst_jax.data.embedders import BertEmbedder
 from vst_jax.data.examples import Examples
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike, as_path, replacing
+from vst_jax.files import PathLike, as_path
 from vst_jax.model_folder import ModelFolder
-from vst_jax.models import weights
-from vst_jax.settings import anchored, differences
+from vst_jax.models import hub, weights
+from vst_jax.settings import anchored, differences, portable, with_models
 
 
-def prepare(config: DataConfig, sources: Sources, data: PathLike, mode: str = "jit") -> Prepared:
+def prepare(
+    config: DataConfig, sources: Sources, data: PathLike, mode: str = "jit", overwrite: bool = False
+) -> Prepared:
     """Writes `data/prepared`. The vocabulary and all statistics come from the training split alone.
 
     Every host of a cluster calls it, and embeds its share of the photos and captions, under jit or pmap by `mode`.
@@ -27,7 +29,7 @@ def prepare(config: DataConfig, sources: Sources, data: PathLike, mode: str = "j
     config = anchored(config)
     hosts.together(lambda: _check_sources(config, sources))
     with contextlib.ExitStack() as stack:
-        draft: Any = hosts.on_leader(lambda: stack.enter_context(_replacing(config, data)))
+        draft: Any = hosts.on_leader(lambda: stack.enter_context(_replacing(config, data, overwrite)))
         devices = parallel.own_devices(mode)
         corpus = hosts.together(lambda: Corpus(sources, config, devices))
         chats = sources.image_chat
@@ -47,11 +49,13 @@ def prepare(config: DataConfig, sources: Sources, data: PathLike, mode: str = "j
             bert = BertEmbedder(config.bert, config.dtype, devices) if config.bert else None
             passages = (passage for story in splits["train"] for passage in examples.passages(story))
             parts["traits"] = utterances.learn_traits(chat["train"], passages, bert).to_part()
+        bases = {role: weights.fingerprint(getattr(config, role)) for role in _roles(config, sources)}
         manifest = {
-            "config": dataclasses.asdict(config),
+            "config": dataclasses.asdict(portable(with_models(config, hub.pinned))),
             "takes_photos": not (sources.features or sources.tags),
             "fingerprint": examples.fingerprint(*chat.get("train", [])),
-            "fingerprints": {role: weights.fingerprint(getattr(config, role)) for role in _roles(config, sources)},
+            "fingerprints": bases,
+            "inputs": corpus.fingerprint(bases, examples.edges.tolist(), splits.get("val")),
             "trained_albums": sorted({story.album_id for story in corpus.stories["train"]}),
             "report": {split: report.get(split, {}) | chat_report.get(split, {}) for split in report | chat_report},
         }
@@ -72,13 +76,12 @@ def _roles(config: DataConfig, sources: Sources) -> list[str]:
     return ["siglip", *["backbone"] * (not sources.features), *["bert"] * bool(config.bert)]
 
 
-def _replacing(config: DataConfig, data: PathLike) -> contextlib.AbstractContextManager[Path]:
+def _replacing(config: DataConfig, data: PathLike, overwrite: bool) -> contextlib.AbstractContextManager[Path]:
     folder = as_path(data, dataset.FOLDER)
-    # In a bucket, a folder with no manifest is an upload that was cut short.
-    there = (folder / dataset.MANIFEST if buckets.holds(folder) else folder).exists()
-    if there and (changed := differences(Prepared.open(data).config, config, "data")):
+    is_kept = (folder / dataset.MANIFEST).exists() and not overwrite
+    if is_kept and (changed := differences(Prepared.open(data).config, config, "data")):
         raise UserError(f"{data}: holds data of another recipe ({changed}); choose another --data folder")
-    return replacing(folder, dataset.MANIFEST)
+    return outputs.folder(folder, dataset.LAYOUT, overwrite)
 
 
 def _check_sources(config: DataConfig, sources: Sources) -> None:

@@ -1,17 +1,20 @@
-"""Files of stories: our JSON Lines, `{album_id: [story]}`, the 2018 Challenge's layout, and VIST itself."""
+"""Files of stories: our JSON Lines, `{album_id: [story]}`, the 2018 Challenge's, VIST's, and a user's own."""
 
 import dataclasses
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
-from vst_jax.concepts.prose import cleaned
+from vst_jax.concepts.prose import MAX_CHARACTERS, cleaned
 from vst_jax.concepts.treebank import tokenise
-from vst_jax.data import vist
+from vst_jax.data import own_stories, vist
 from vst_jax.errors import UserError
 from vst_jax.files import PathLike, as_id, as_path, read_json_values
 
 Record = dict[str, Any]  # One line of our own layout.
+_MAX_TEXTS = 1000  # Under one key.
+_SYSTEMS_KEY = re.compile("pred|generat|hypothes", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Told:
     caption_photos: int | None = None
     sentences: tuple[str, ...] | None = None
     persona: str | None = None
+    story_id: str | None = None
+    is_window: bool = False  # Of a user's own story, which is told five photos at a time.
 
     @property
     def passages(self) -> tuple[str, ...]:
@@ -51,39 +56,73 @@ def write(records: Iterable[Record], layout: str) -> str:
     return json.dumps({"team_name": "vst_jax", "evaluation_info": info, "output_stories": stories})
 
 
-def read(path: PathLike, split: str = "test") -> list[Told]:
+def read(path: PathLike, split: str = "test", predicted: bool = False) -> list[Told]:
+    """Reads stories in any layout. A file that is meant to be `predicted` is refused if its texts are people's."""
     if as_path(path).is_dir():
-        return [
-            Told(s.album_id, " ".join(s.sentences), s.photo_ids, sentences=s.sentences)
-            for s in vist.read_stories(path, split)
-        ]
+        return list(map(_from_vist, vist.read_stories(path, split)))
     values = read_json_values(path)
     content = values[0] if len(values) == 1 else values
-    if isinstance(content, dict) and "output_stories" in content:
+    keys = "text", "photos"
+    if not isinstance(content, dict):
+        rows = content if isinstance(content, list) else values
+    elif "output_stories" in content:
         rows, keys = content["output_stories"], ("story_text_normalized", "photo_sequence")
-    elif isinstance(content, dict) and "album_id" not in content:
-        rows = [row for album, value in content.items() for row in _album_rows(path, album, value)]
-        keys = ("text", "photos")
+    elif "annotations" in content:
+        rows = content["annotations"]
+    elif content.keys() & {"album_id", "story_id", "sentences"}:
+        rows = values
     else:
-        rows, keys = content if isinstance(content, list) else values, ("text", "photos")
+        rows = [row for key, value in content.items() for row in _keyed_rows(path, key, value)]
     if not rows or not isinstance(rows, list):
         raise UserError(f"{path}: holds no stories")
+    first = rows[0][0] if isinstance(rows[0], list) and rows[0] else rows[0]
+    fields = first if isinstance(first, dict) else {}
+    if predicted:
+        _check_predicted(path, fields)
+    if "worker_arranged_photo_order" in fields:
+        return list(map(_from_vist, vist.stories_in(rows, path)))
+    if fields.keys() >= {"photos", "sentences"} and "album_id" not in fields:
+        splits, _ = own_stories.read(path)
+        return list(map(_from_vist, splits.get(split) or [story for own in splits.values() for story in own]))
     return [_told(f"{path}: story {number}", row, *keys) for number, row in enumerate(rows, 1)]
 
 
-def _album_rows(path: PathLike, album: str, value: Any) -> list[Record]:
+def _check_predicted(path: PathLike, fields: Record) -> None:
+    """Other groups add their system's story to VIST's own rows, whose `text` is still what a person wrote."""
+    rivals = [key for key, value in fields.items() if _SYSTEMS_KEY.search(key) and isinstance(value, str | list)]
+    if "worker_arranged_photo_order" in fields or (rivals and "text" in fields):
+        beside = f", beside {rivals[0]}" if rivals else ""
+        raise UserError(
+            f"{path}: its rows have a `text` that may be a person's, as in VIST's annotations{beside}; "
+            "give the system's stories as {album_id: [story]} or {story_id: story}"
+        )
+
+
+def _from_vist(story: vist.VistStory) -> Told:
+    text, sentences = " ".join(story.sentences), story.sentences
+    return Told(
+        story.album_id, text, story.photo_ids, sentences=sentences, story_id=story.story_id, is_window=bool(story.roles)
+    )
+
+
+def _keyed_rows(path: PathLike, key: str, value: Any) -> list[Record]:
     values = [value] if isinstance(value, str) else value
+    if isinstance(values, list) and len(values) > _MAX_TEXTS:
+        raise UserError(f"{path}: album {key} has {len(values):,} texts, which is past the limit of {_MAX_TEXTS:,}")
     if isinstance(values, list) and values and all(isinstance(text, str) for text in values):
-        return [{"album_id": album, "text": text} for text in values]
+        return [{"album_id": key, "text": text} for text in values]
     if isinstance(values, list) and values and all(isinstance(words, list) for words in values):
-        return [{"album_id": album, "concepts": values}]
-    raise UserError(f"{path}: album {album} must have a list of stories, or a list of concepts for each photo")
+        phrases = [str(item).count(" ") >= 2 for own in values for item in own[:_MAX_TEXTS]]
+        if 2 * sum(phrases) > len(phrases):  # No concept has three words.
+            return [{"album_id": key, "sentences": sentences} for sentences in values]
+        return [{"album_id": key, "concepts": values}]
+    raise UserError(f"{path}: album {key} must have a list of stories, or a list of concepts for each photo")
 
 
 def _told(where: str, row: Any, text_key: str, photos_key: str) -> Told:
-    if not isinstance(row, dict) or "album_id" not in row:
+    if not isinstance(row, dict) or not row.keys() & {"album_id", "story_id"}:
         raise UserError(f"{where} has no album_id")
-    if not isinstance(row.get(text_key), str) and (text_key in row or "concepts" not in row):
+    if not isinstance(row.get(text_key), str) and (text_key in row or not row.keys() & {"concepts", "sentences"}):
         raise UserError(f"{where} has no string as its {text_key}")
 
     def strings(key: str) -> tuple[str, ...] | None:
@@ -91,13 +130,23 @@ def _told(where: str, row: Any, text_key: str, photos_key: str) -> Told:
             return None
         if not isinstance(row[key], list):
             raise UserError(f"{where} has no list as its {key}")
-        return tuple(
-            cleaned(as_id(item)) for entry in row[key] for item in (entry if isinstance(entry, list) else [entry])
-        )
+        items = [item for entry in row[key] for item in (entry if isinstance(entry, list) else [entry])]
+        if len(items) > MAX_CHARACTERS:
+            raise UserError(f"{where} has {len(items):,} {key}, which is past the limit of {MAX_CHARACTERS:,}")
+        return tuple(cleaned(as_id(item), where) for item in items)
 
     photos, concepts, candidates, sentences = map(strings, (photos_key, "concepts", "candidates", "sentences"))
     if not isinstance(row.get("caption_photos", 0), int):
         raise UserError(f"{where} has no whole number as its caption_photos")
-    persona = str(row["persona"]) if row.get("persona") else None
-    album, text = as_id(row["album_id"]), row.get(text_key) and cleaned(row[text_key])
-    return Told(album, text, photos, concepts, candidates, row.get("caption_photos"), sentences, persona)
+    text = row.get(text_key, None if sentences is None else " ".join(sentences))
+    return Told(
+        album_id=as_id(row.get("album_id", row.get("story_id"))),
+        text=text and cleaned(text, where),
+        photos=photos,
+        concepts=concepts,
+        candidates=candidates,
+        caption_photos=row.get("caption_photos"),
+        sentences=sentences,
+        persona=str(row["persona"]) if row.get("persona") else None,
+        story_id=as_id(row["story_id"]) if "story_id" in row else None,
+    )

@@ -12,6 +12,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from vst_jax.errors import describe
+
 _START_SECONDS, _PAIR_SECONDS = 120, 0.25  # Many times what the jar takes.
 
 
@@ -35,8 +37,13 @@ def meteor(texts: Sequence[str], references: Sequence[list[str]]) -> tuple[float
         except subprocess.TimeoutExpired:
             log.warning("METEOR is left out: Java gave no answer in %.0f seconds.", limit)
             return None
+        except OSError as error:
+            log.warning("METEOR is left out: Java did not start (%s).", describe(error))
+            return None
     scores = [100 * float(score) for score in re.findall(rb"(?m)^(?:Segment \d+|Final) score:\s+(\S+)", run.stdout)]
     if run.returncode or len(scores) != len(texts) + 1:
-        log.warning("METEOR is left out: Java failed (%s).", run.stderr.decode(errors="replace").strip()[:200])
+        # The virtual machine gives its own reasons, such as too little memory, on stdout.
+        said = (run.stderr[:200] + b" " + run.stdout[-200:]).decode(errors="replace")
+        log.warning("METEOR is left out: Java failed with status %d (%s).", run.returncode, " ".join(said.split()))
         return None
     return scores[-1], scores[:-1]

@@ -6,15 +6,16 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
+from vst_jax.concepts.prose import cleaned
 from vst_jax.concepts.treebank import tokenise
 from vst_jax.concepts.words import concepts_in
-from vst_jax.errors import UserError
+from vst_jax.errors import UserError, some_of
 from vst_jax.evaluation import metrics
 from vst_jax.evaluation.layouts import Told
+from vst_jax.evaluation.matching import matched
 from vst_jax.evaluation.meteor import meteor
 
 MAX_TOKENS = 2000  # Of a story; VIST's longest has under 400. ROUGE-L and METEOR take time by its square.
-_NAMED = 10
 
 
 def _group(stories: Sequence[Told], protocol: str, flag: str) -> dict[str, list[Told]]:
@@ -27,12 +28,8 @@ def _group(stories: Sequence[Told], protocol: str, flag: str) -> dict[str, list[
     return groups
 
 
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
-
-
 def _tokenised(story: Told) -> str:
-    tokens = tokenise(story.text or "")
+    tokens = tokenise(cleaned(story.text or "", f"album {story.album_id}"))
     if len(tokens) > MAX_TOKENS:
         raise UserError(f"album {story.album_id}: a story of {len(tokens)} tokens is past the limit of {MAX_TOKENS}")
     return " ".join(tokens)
@@ -57,14 +54,16 @@ def evaluate(
     predictions: Sequence[Told], references: Sequence[Told], protocol: str = "album", with_meteor: bool = True
 ) -> dict[str, Any]:
     """Scores the first story of each album, or of each photo sequence, against all its references."""
+    predictions, references = matched(predictions, references)
     predicted, gold = _group(predictions, protocol, "--predictions"), _group(references, protocol, "--references")
     if unknown := [key for key in predicted if key not in gold]:
-        raise UserError(f"--references has no story for {len(unknown)} predicted albums: {_some(unknown)}")
+        hint = "" if references[0].story_id else "; if these are story ids, give VIST's own files as the references"
+        raise UserError(f"--references has no story for {len(unknown)} predicted albums: {some_of(unknown)}{hint}")
     if blank := [key for key in predicted if not all(story.text and story.text.strip() for story in gold[key])]:
-        raise UserError(f"--references has an empty story for albums {_some(blank)}")
+        raise UserError(f"--references has an empty story for albums {some_of(blank)}")
     if missing := [key for key in gold if key not in predicted]:
         message = "%d of the %d in the references have no prediction, and are not scored: %s"
-        logging.getLogger(__name__).warning(message, len(missing), len(gold), _some(missing))
+        logging.getLogger(__name__).warning(message, len(missing), len(gold), some_of(missing))
 
     told = [stories[0] for stories in predicted.values()]
     own = [list(map(_tokenised, gold[key])) for key in predicted]

@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 from vst_jax.errors import UserError
 from vst_jax.files import read_json
-from vst_jax.models import weights
+from vst_jax.models import hub, weights
 from vst_jax.models.bart import Bart, BartShape
 from vst_jax.models.bert import Bert, BertShape
 from vst_jax.models.resnet import ResNet, ResNetShape
@@ -149,17 +149,18 @@ class Pretrained:
 
     def tokenizer(self) -> Tokenizer:
         path = self.folder / "tokenizer.json"
-        if not path.is_file():
-            raise UserError(f"{path}: missing; the base model needs its tokenizer")
-        tokenizer = Tokenizer.from_file(str(path))
+        try:
+            tokenizer = Tokenizer.from_file(str(path))
+        except Exception as error:  # The library raises no narrower kind.
+            raise UserError(f"{path}: the base model's tokenizer is missing or damaged ({error})") from error
         tokenizer.no_padding()
         tokenizer.no_truncation()
         tokenizer.encode_special_tokens = True  # A literal "<mask>" in someone's text stays text.
         return tokenizer
 
 
-def _open(name: str, *model_types: str) -> tuple[Path, dict[str, Any]]:
-    folder = weights.locate(name)
+def _open(name: str, model_types: tuple[str, ...], *needed: str) -> tuple[Path, dict[str, Any]]:
+    folder = hub.locate(name, *needed)
     config = read_json(folder / "config.json")
     if config.get("model_type") not in model_types:
         raise UserError(f"base model {name}: is a {config.get('model_type')}, not a {' or '.join(model_types)}")
@@ -172,19 +173,19 @@ def _shape(kind: Any, config: dict[str, Any]) -> Any:
 
 
 def bart(name: str, dtype: str = "float32", dropout: float = 0.0, remat: bool = False) -> Pretrained:
-    folder, config = _open(name, "bart")
+    folder, config = _open(name, ("bart",), "tokenizer.json")
     tokens = np.zeros((1, 1), np.int32)
     module = Bart(_shape(BartShape, config), dtype, dropout, remat)
     return Pretrained(folder, module, BartLayout(), (tokens, tokens == 0, tokens))
 
 
 def bert(name: str, dtype: str = "float32") -> Pretrained:
-    folder, config = _open(name, "bert")
+    folder, config = _open(name, ("bert",), "tokenizer.json")
     return Pretrained(folder, Bert(_shape(BertShape, config), dtype), BertLayout(), (np.zeros((1, 1), np.int32),))
 
 
 def text_tower(name: str, dtype: str = "float32") -> Pretrained:
-    folder, config = _open(name, "siglip")
+    folder, config = _open(name, ("siglip",), "tokenizer.json", "tokenizer_config.json")
     shape = _shape(TowerShape, config.get("text_config", {}))
     tokens = np.zeros((1, shape.max_position_embeddings), np.int32)
     return Pretrained(folder, TextTower(shape, dtype), SiglipLayout("text", shape), (tokens,))
@@ -192,7 +193,7 @@ def text_tower(name: str, dtype: str = "float32") -> Pretrained:
 
 def backbone(name: str, dtype: str = "float32") -> Pretrained:
     """SigLIP's vision tower or a ResNet, whichever the checkpoint holds."""
-    folder, config = _open(name, "siglip", "resnet")
+    folder, config = _open(name, ("siglip", "resnet"), "preprocessor_config.json")
     if config["model_type"] == "resnet":
         pixels = np.zeros((1, 32, 32, 3), np.float32)
         return Pretrained(folder, ResNet(_shape(ResNetShape, config), dtype), ResNetLayout(), (pixels,))

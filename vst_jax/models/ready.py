@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import shutil
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def cached(base: Path, inputs: Tree, make: Callable[[], Tree]) -> Tree:
     for leaf in jax.tree.leaves(inputs):
         digest.update(np.ascontiguousarray(leaf).data)
     folder = cache_dir() / "weights" / digest.hexdigest()[:24]
-    with contextlib.suppress(OSError, ValueError, EOFError):  # Not there, or damaged.
+    with contextlib.suppress(Exception):  # Not there, or damaged. NumPy fails on a damaged header in many ways.
         arrays = _read(folder)
         with contextlib.suppress(OSError):
             folder.touch()
@@ -38,24 +39,37 @@ def cached(base: Path, inputs: Tree, make: Callable[[], Tree]) -> Tree:
     arrays = make()
     with contextlib.suppress(OSError):  # A cache that cannot be written only costs time.
         _write(folder, arrays)
-        for old in sorted(folder.parent.iterdir(), key=lambda path: -path.stat().st_mtime)[_KEPT:]:
+        entries = folder.parent.glob("[0-9a-f]" * len(folder.name))  # The cache may be in a folder of the user's.
+        for old in sorted(entries, key=lambda path: -path.stat().st_mtime)[_KEPT:]:
             shutil.rmtree(old)
     return arrays
 
 
+def _checksum(flat: dict[str, np.ndarray]) -> str:
+    checksum = 0
+    for name, array in flat.items():
+        checksum = zlib.crc32(f"{name} {array.dtype} {array.shape} {array.strides}".encode(), checksum)
+        checksum = zlib.crc32(array.ravel("K").view(np.uint8).data, checksum)
+    return str(checksum)
+
+
 def _write(folder: Path, arrays: Tree) -> None:
     """As .npy files, since unlike safetensors their data is aligned well enough for JAX to use it where it lies."""
-    flat = {f"{name} {array.dtype}": array for name, array in flatten_dict(arrays, sep=".").items()}
+    flat = {name: np.array(array, order="C", copy=None) for name, array in flatten_dict(arrays, sep=".").items()}
     with replacing(folder) as draft:
         draft.mkdir()
         for name, array in flat.items():
-            np.save(draft / f"{name}.npy", np.asarray(array))
-        (draft / "names").write_text("\n".join(flat))
+            np.save(draft / f"{name}.npy", array)
+        lines = [_checksum(flat), *(f"{name} {array.dtype}" for name, array in flat.items())]
+        (draft / "names").write_text("\n".join(lines))
 
 
 def _read(folder: Path) -> Tree:
-    entries = (line.split() for line in (folder / "names").read_text().splitlines())
+    checksum, *lines = (folder / "names").read_text().splitlines()
     flat = {
-        name: np.load(folder / f"{name} {kind}.npy", "r").view(jnp.dtype(kind), np.ndarray) for name, kind in entries
+        name: np.load(folder / f"{name}.npy", "r").view(jnp.dtype(kind), np.ndarray)
+        for name, kind in map(str.split, lines)
     }
+    if _checksum(flat) != checksum:
+        raise ValueError("the cached weights are damaged")
     return unflatten_dict(flat, sep=".")

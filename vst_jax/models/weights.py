@@ -1,9 +1,8 @@
-"""Finds a Hugging Face checkpoint, and loads it strictly: a missing, unused or misshapen tensor is an error."""
+"""Loads a Hugging Face checkpoint strictly: a missing, unused or misshapen tensor is an error."""
 
 import contextlib
 import dataclasses
 import hashlib
-import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,42 +13,15 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from safetensors import SafetensorError, safe_open
 
-from vst_jax import buckets
 from vst_jax.errors import UserError
-from vst_jax.files import on_disk
+from vst_jax.models import hub
 from vst_jax.parallel import Tree
-
-_FILES = ["*.json", "model.safetensors", "model-*.safetensors"]
-
-
-def locate(name: str) -> Path:
-    """The folder of a base model, given as a folder or a hub name. A cached model costs no network call."""
-    if buckets.holds(name):
-        return on_disk(name)
-    shelf = os.environ.get("VST_JAX_MODELS")
-    for folder in (Path(name), *([Path(shelf, Path(name).name)] if shelf else [])):
-        if folder.is_dir():
-            return folder
-    import huggingface_hub
-
-    try:
-        with contextlib.suppress(FileNotFoundError):
-            cached = Path(huggingface_hub.snapshot_download(name, allow_patterns=_FILES, local_files_only=True))
-            if any(cached.glob("*.safetensors")):
-                return cached
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=_FILES))
-    except Exception as error:  # The hub client's errors, and its HTTP library's, share no base class.
-        raise UserError(
-            f"base model {name}: not a folder, not cached, and not fetched from the Hugging Face hub "
-            f"({type(error).__name__}); run `hf download {name}` with a network, or set VST_JAX_MODELS to a folder "
-            f"that holds {Path(name).name}/"
-        ) from error
 
 
 def fingerprint(name: str) -> str:
     """Of a corner of each matrix, so that it is quick, and the same for a copy that is sharded or named otherwise."""
     corners = set()
-    for path in locate(name).glob("model*.safetensors"):
+    for path in hub.locate(name).glob("model*.safetensors"):
         with _open(path) as file:
             for tensor in map(file.get_slice, file.keys()):
                 if len(shape := tensor.get_shape()) > 1 and shape[0] > 1:
@@ -59,7 +31,7 @@ def fingerprint(name: str) -> str:
 
 def check(name: str, fingerprints: Mapping[str, str], role: str) -> None:
     if role in fingerprints and fingerprint(name) != fingerprints[role]:
-        raise UserError(f"base model {name}: {locate(name)} holds other weights than this model was trained on")
+        raise UserError(f"base model {name}: {hub.locate(name)} holds other weights than this model was trained on")
 
 
 def _open(path: Path) -> Any:

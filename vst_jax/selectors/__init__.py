@@ -12,7 +12,7 @@ from vst_jax.component import Component, Stage
 from vst_jax.concepts.plan import Plan
 from vst_jax.parallel import Batch, Tree
 
-_BATCH_SIZES = (1, 8), (1, 8, 64)
+_BATCH_SIZES = (1, 8), (1, 8, 32)
 _ARRAYS = ("features", "photo_mask", "tags", "candidates", "ties")
 
 

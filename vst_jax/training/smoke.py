@@ -14,14 +14,14 @@ import safetensors.numpy
 from PIL import Image
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from vst_jax import hosts
+from vst_jax import hosts, outputs
 from vst_jax.concepts import prose
 from vst_jax.config import WINDOW, Recipe
 from vst_jax.data import dataset, vist
 from vst_jax.data import prepare as preparation
 from vst_jax.data.corpus import Sources
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike, absolute, as_path, on_disk, replacing, write_json
+from vst_jax.files import PathLike, absolute, as_path, on_disk, write_json
 from vst_jax.models import pretrained, weights
 
 PLACES = {
@@ -40,6 +40,7 @@ _PASSAGES = (
 _STORIES = {"train": 384, "val": 8, "test": 8}
 _SIDE = 16
 _MARKER = "bart/config.json"
+_LAYOUT = outputs.FolderLayout(_MARKER, r"(vist|siglip|bart)/.*\.(json|png|safetensors)")
 _TOWER = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
 _BART = {"d_model": 64, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 128, "decoder_ffn_dim": 128}
 
@@ -99,13 +100,13 @@ def _write_world(root: Path) -> None:
     write_base(root / "bart", {"model_type": "bart"} | _BART | heads | size, tokenizer, pretrained.bart)
 
 
-def prepare(recipe: Recipe, data: PathLike) -> Recipe:
+def prepare(recipe: Recipe, data: PathLike, overwrite: bool = False) -> Recipe:
     """Generates and prepares the corpus below `data`, once. Returns the recipe, pointed at its base models."""
     root = absolute(data, "generated")
 
     def generate() -> bool:
         if not (root / _MARKER).exists():
-            with replacing(root, _MARKER) as draft:
+            with outputs.folder(root, _LAYOUT, overwrite) as draft:
                 _write_world(draft)
         return as_path(data, dataset.FOLDER, dataset.MANIFEST).exists()
 
@@ -116,5 +117,5 @@ def prepare(recipe: Recipe, data: PathLike) -> Recipe:
 
     config = dataclasses.replace(recipe.data, backbone=str(root / "siglip"), siglip=str(root / "siglip"))
     if not hosts.from_leader(generate):
-        preparation.prepare(config, hosts.together(corpus), data, recipe.parallel)
+        preparation.prepare(config, hosts.together(corpus), data, recipe.parallel, overwrite)
     return dataclasses.replace(recipe, data=config, writer=dataclasses.replace(recipe.writer, base=str(root / "bart")))

@@ -29,10 +29,13 @@ from vst_jax.training.loop import Run, first_params
 from vst_jax.training.workdir import open_workdir
 
 
-def train(recipe: Recipe, data: PathLike | None, workdir: PathLike, profile: bool = False) -> Path:
+def train(
+    recipe: Recipe, data: PathLike | None, workdir: PathLike, profile: bool = False, overwrite: bool = False
+) -> Path:
     """Returns the model folder. Running it again goes on from the last checkpoint, on any devices.
 
-    Every host of a cluster calls it. `profile` traces a few steps of each stage, for TensorBoard.
+    Every host of a cluster calls it. `profile` traces a few steps of each stage, for TensorBoard. `overwrite`
+    lets it replace files that it did not write.
     """
     recipe = anchored(recipe)
     recipe.check()
@@ -42,13 +45,13 @@ def train(recipe: Recipe, data: PathLike | None, workdir: PathLike, profile: boo
     with open_run(recipe, workdir, profile) as run:
         folder, data = run.workdir, data or run.workdir.path / "data"
         if recipe.generated_corpus:
-            recipe = smoke.prepare(recipe, data)
+            recipe = smoke.prepare(recipe, data, overwrite)
         prepared = hosts.together(lambda: Prepared.open(data))
         _check_agreement(recipe, prepared, data)
         parts = {"lexicon": prepared.lexicon.to_part()}
         albums, pending, chats = hosts.together(lambda: _components(recipe, prepared, run.devices, parts))
         # Claimed only now, so that a mistake in the recipe does not tie the workdir to it.
-        hosts.on_leader(lambda: folder.claim(recipe, prepared.fingerprint))
+        hosts.on_leader(lambda: folder.claim(recipe, prepared))
 
         if recipe.classifier.personas != "none" and "classifier" not in parts:
             parts |= personas.learn(recipe, prepared, run.fit)
@@ -64,8 +67,8 @@ def train(recipe: Recipe, data: PathLike | None, workdir: PathLike, profile: boo
             validation = Lessons(validation, plans[1])
         parts["writer"] = Part(run.fit(writer, training, validation, first), writer.words)
         bases = prepared.fingerprints | _writer_base(recipe)
-        model = ModelFolder(recipe, sorted(albums), prepared.takes_photos, parts, bases)
-        hosts.on_leader(lambda: model.save(folder.model))
+        model = ModelFolder(_as_prepared(recipe, prepared), sorted(albums), prepared.takes_photos, parts, bases)
+        hosts.on_leader(lambda: model.save(folder.model, overwrite))
         return folder.model
 
 
@@ -79,7 +82,8 @@ def open_run(recipe: Recipe, workdir: PathLike, profile: bool = False) -> Iterat
 
 def _check_agreement(recipe: Recipe, prepared: Prepared, data: PathLike) -> None:
     """Hosts that disagreed on the recipe would wait for each other for ever, or average unlike gradients."""
-    runs = [json.loads(run) for run in hosts.gather(json.dumps([dataclasses.asdict(recipe), prepared.fingerprint]))]
+    fingerprints = prepared.fingerprint + prepared.inputs
+    runs = [json.loads(run) for run in hosts.gather(json.dumps([dataclasses.asdict(recipe), fingerprints]))]
     for host, (settings, fingerprint) in enumerate(runs):
         if changed := differences(from_dict(Recipe, runs[0][0]), from_dict(Recipe, settings), resumables=True):
             raise UserError(f"host {host} has another recipe than host 0 ({changed})")
@@ -122,6 +126,13 @@ def _components(
             raise UserError(f"start_from {start_from}: its parameters do not have the shapes that this recipe gives")
         pending[name] = component, start.arrays if start else params
     return albums, pending, chats
+
+
+def _as_prepared(recipe: Recipe, prepared: Prepared) -> Recipe:
+    """Names the data's base models by the revisions that made its features."""
+    made_with = {role: getattr(prepared.config, role) for role in ("backbone", "siglip", "bert")}
+    revisions = {role: name for role, name in made_with.items() if "@" in name and not Path(name).is_absolute()}
+    return dataclasses.replace(recipe, data=dataclasses.replace(recipe.data, **revisions))
 
 
 def _writer_base(recipe: Recipe) -> dict[str, str]:

@@ -5,24 +5,42 @@ import dataclasses
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Self
 
 import filelock
 
 from vst_jax import buckets, hosts
 from vst_jax.config import Recipe
+from vst_jax.data.dataset import Prepared
 from vst_jax.errors import UserError
 from vst_jax.files import DRAFT, PathLike, as_path, write_json
 from vst_jax.model_folder import read_manifest
-from vst_jax.settings import differences, from_dict
+from vst_jax.models import weights
+from vst_jax.settings import differences, from_dict, portable
 from vst_jax.training.journal import METRICS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 had no `inputs`, and named local folders by their paths.
 
 
-def read_run(workdir: Path) -> tuple[Recipe, str]:
-    """The recipe that it began with, and the fingerprint of its data."""
-    run = read_manifest(workdir / "run.json", FORMAT_VERSION, "a workdir", "recipe", "data")
-    return from_dict(Recipe, run["recipe"]), run["data"]
+@dataclasses.dataclass(frozen=True)
+class RunRecord:
+    """What a run began with: its `run.json`."""
+
+    recipe: Recipe
+    data: str  # `Prepared.fingerprint`.
+    inputs: str  # `Prepared.inputs`.
+    writer_base: str  # The fingerprint of BART's weights.
+
+    @classmethod
+    def read(cls, workdir: Path) -> Self:
+        run = read_manifest(workdir / "run.json", FORMAT_VERSION, "a workdir", "recipe", "data")
+        return cls(from_dict(Recipe, run["recipe"]), run["data"], run.get("inputs", ""), run.get("writer_base", ""))
+
+    def is_on(self, prepared: Prepared) -> bool:
+        """Says whether this is the run's data. Format version 1 knows only the text."""
+        return self.data == prepared.fingerprint and (
+            self.inputs == prepared.inputs or "" in (self.inputs, prepared.inputs)
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,22 +56,28 @@ class Workdir:
     def checkpoints(self) -> Path:
         return self.path / "checkpoints"
 
-    def claim(self, recipe: Recipe, fingerprint: str) -> None:
+    def claim(self, recipe: Recipe, prepared: Prepared) -> None:
         """Marks a new workdir as this run's, or checks that an old one is."""
         manifest = self.path / "run.json"
+        writer_base = weights.fingerprint(recipe.writer.base) if recipe.writer.kind == "bart" else ""
         if not manifest.exists():
             for path in (self.model, self.checkpoints, self.path / METRICS):
                 if path.exists():
                     raise UserError(f"{path}: is not from a run, and training would replace it; choose another workdir")
-            settings = dataclasses.asdict(recipe)
-            write_json(manifest, {"format_version": FORMAT_VERSION, "recipe": settings, "data": fingerprint})
-        began, data = read_run(self.path)
+            record = RunRecord(portable(recipe), prepared.fingerprint, prepared.inputs, writer_base)
+            write_json(manifest, {"format_version": FORMAT_VERSION} | dataclasses.asdict(record))
+        record = RunRecord.read(self.path)
+        began = record.recipe
         # A writer that learns from the selector's plans depends on how they are made.
         cliques = differences(began.selector.cliques, recipe.selector.cliques, "config.selector.cliques")
         if changed := differences(began, recipe) or (recipe.writer.planned and cliques):
             raise UserError(f"{self.path}: holds a run of another recipe ({changed}); choose another workdir")
-        if data != fingerprint:
+        if not record.is_on(prepared):
             raise UserError(f"{self.path}: holds a run on other data; choose another workdir")
+        if record.writer_base not in ("", writer_base):
+            raise UserError(
+                f"{self.path}: holds a run on other weights of {recipe.writer.base}; choose another workdir"
+            )
 
 
 @contextlib.contextmanager
@@ -69,7 +93,7 @@ def _held(path: Path) -> Iterator[Callable[[], None]]:
     except filelock.Timeout as error:
         raise taken from error
     with lock:
-        for pattern in (".model.*", ".metrics.jsonl.*", ".run.json.*", "checkpoints/*/.*"):
+        for pattern in (".metrics.jsonl.*", ".run.json.*", "checkpoints/*/.*"):
             for draft in path.glob(pattern + DRAFT):
                 shutil.rmtree(draft)
         yield lambda: None
