@@ -83,6 +83,8 @@ def test_raw_files_and_backups_are_no_photos(folder):
         ("IMG_1.jpg", "IMG_1-bearbeitet.jpg", None, COFFEE.crop((0, 0, 40, 40))),
         ("IMG_1.HEIC", "IMG_E1.JPG", "23:00:00", COFFEE.crop((0, 0, 40, 40))),
         ("IMG_1.jpg", "IMG_1-編集済み.jpg", "09:00:00", ImageEnhance.Contrast(COFFEE).enhance(1.3)),
+        ("IMG_1(1).jpg", "IMG_1-edited(1).jpg", "09:00:00", COFFEE.crop((0, 0, 40, 40))),
+        ("IMG_1.jpg", "IMG_1 - Copy.jpg", "09:00:00", COFFEE),
         ("IMG_1.jpg", "IMG_1~2.jpg", None, COFFEE.convert("L")),
         ("IMG_1.HEIC", "IMG_1.JPG", "09:00:00", COFFEE),
         ("IMG_1.HEIC", "IMG_1.JPG", None, COFFEE),
@@ -103,7 +105,9 @@ def test_other_shots_with_like_names_all_stay(folder):
     save(folder / "beach_1.jpg", "09:00:00")
     save(folder / "beach-sunset.jpg", "09:00:00", picture=CAT)
     save(folder / "beach.heic", "10:00:00")
-    assert len(names(folder)) == 6
+    save(folder / "beach-editorial.jpg", picture=CAT)
+    save(folder / "1_thumb.jpg", picture=COFFEE.resize((30, 20)))
+    assert {path.name for path in folder.iterdir()} - set(names(folder)) == {"1_thumb.jpg"}
 
 
 def test_the_limit_counts_shots(folder):
@@ -147,7 +151,7 @@ PNG_TEXT.add_text("Creation Time", "Wed, 01 May 2024 12:00:00")
         {"clock": "0000:00:00 00:00:00", "tags": {TAGS.DateTimeDigitized: "2024:05:01 12:00:00"}},
         {"clock": "    :  :     :  :  ", "tags": {TAGS.DateTime: "2024:05:01 12:00:00"}},
         {"clock": "12:00:00", "zone": "+99:99", "tags": {TAGS.DateTime: "2025:01:01 00:00:00"}},
-        {"xmp": XMP.format('xmp:CreateDate="2024-05-01T12:00:00.50">').encode()},
+        {"xmp": XMP.format('a:DateCreated="2024-05-01" xmp:CreateDate="2024-05-01T12:00:00.50">').encode()},
         {"xmp": XMP.format("><photoshop:DateCreated>2024-05-01T14:00+02:00</photoshop:DateCreated>").encode()},
         {"pnginfo": PNG_TEXT, "format": "PNG"},
     ],
@@ -176,6 +180,7 @@ def test_a_corpus_takes_the_real_photo_of_an_id_and_names_a_clash(folder):
     save(folder / "thumbs/1.jpg", picture=COFFEE.resize((12, 12)))
     save(folder / "smaller/1.jpg", picture=COFFEE.resize((90, 60)))
     (folder / "images/2.png").touch()
+    (folder / "images/1.jpeg").write_bytes(real["1"].read_bytes()[:-500])
     assert photo_files.find_photos(folder, bool) == real
     save(folder / "other/1.jpg", picture=CAT)
     assert photo_files.find_photos(folder, "2".__eq__) == {"2": real["2"]}

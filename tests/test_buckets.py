@@ -94,12 +94,16 @@ def test_a_folder_has_its_marker_only_while_it_is_whole_and_its_copy_follows_it(
 
 def test_an_earlier_folder_stays_whole_until_the_new_one_is_and_notes_stay_for_good(storage, monkeypatch):
     def write(*names):
-        with outputs.folder("gs://bucket/kept", outputs.FolderLayout("m", "[a-z]")) as draft:
+        with outputs.folder("gs://bucket/kept", "m") as draft:
             for name in names:
                 (draft / name).write_text("".join(names))
 
     def stored():
-        return {name[5:]: data for name, (data, _) in storage.objects.items() if name.startswith("kept/")}
+        return {
+            name[5:]: data
+            for name, (data, _) in storage.objects.items()
+            if name.startswith("kept/") and "written" not in name
+        }
 
     def cut_short(source, target):
         upload(source / "m", target / "m")

@@ -14,16 +14,18 @@ from vst_jax.files import read_json, write_json
 from vst_jax.model_folder import STARTER, ModelFolder
 from vst_jax.settings import differences, portable
 
-LAYOUT = outputs.FolderLayout("m", r"[a-z]|sub/\d")
-
 
 def write_text(path, text, overwrite=False):
     with outputs.text_file(path, overwrite) as write:
         write(text)
 
 
+def visible(folder):
+    return {name: content for name, content in contents(folder).items() if name != ".written.json"}
+
+
 def write_folder(path, *names, overwrite=False):
-    with outputs.folder(path, LAYOUT, overwrite) as draft:
+    with outputs.folder(path, "m", overwrite) as draft:
         (draft / "sub").mkdir()
         for name in names:
             (draft / name).write_text("ours")
@@ -56,14 +58,15 @@ def test_a_file_that_appears_during_the_work_is_kept(tmp_path):
 
 
 def test_a_folder_loses_only_our_own_earlier_files(tmp_path):
-    mine = {"NOTES": b"mine", "sub/README": b"mine"}
+    mine = {"b": b"mine", "sub/README": b"mine"}
     (tmp_path / "sub").mkdir()
     for name, text in mine.items():
         (tmp_path / name).write_bytes(text)
     write_folder(tmp_path, "m", "a", "sub/1")
     (tmp_path / "m").chmod(0o600)
+    (tmp_path / "a").write_text("OURS")
     write_folder(tmp_path, "m", "sub/2")
-    assert contents(tmp_path) == mine | {"m": b"ours", "sub/2": b"ours"}
+    assert visible(tmp_path) == mine | {"m": b"ours", "a": b"OURS", "sub/2": b"ours"}
     assert stat.S_IMODE((tmp_path / "m").stat().st_mode) == 0o600
 
 
@@ -73,7 +76,10 @@ def test_a_strangers_file_of_one_of_our_names_needs_overwrite(tmp_path):
         write_folder(tmp_path, "m", "a")
     assert contents(tmp_path) == {"a": b"mine"}
     write_folder(tmp_path, "m", "a", overwrite=True)
-    assert contents(tmp_path) == {"a": b"ours", "m": b"ours"}
+    assert visible(tmp_path) == {"a": b"ours", "m": b"ours"}
+    (tmp_path / "m").write_text("edit")
+    with pytest.raises(UserError, match="m: is there already"):
+        write_folder(tmp_path, "m", "a")
 
 
 def test_a_failure_leaves_the_earlier_folder_and_one_cut_short_is_finished_by_the_next_run(tmp_path, monkeypatch):
@@ -82,15 +88,15 @@ def test_a_failure_leaves_the_earlier_folder_and_one_cut_short_is_finished_by_th
 
     write_folder(tmp_path / "old", "m", "a")
     for name in ("old", "new"):
-        with pytest.raises(KeyboardInterrupt), outputs.folder(tmp_path / name, LAYOUT):
+        with pytest.raises(KeyboardInterrupt), outputs.folder(tmp_path / name, "m"):
             interrupt()
-    assert sorted(path.name for path in tmp_path.rglob("*")) == ["a", "m", "old"]
+    assert sorted(path.name for path in tmp_path.rglob("*")) == [".written.json", "a", "m", "old"]
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(shutil, "move", interrupt)
         write_folder(tmp_path / "old", "m", "a")
     assert not (tmp_path / "old/m").exists()
     write_folder(tmp_path / "old", "m", "b")
-    assert sorted(path.name for path in tmp_path.rglob("*")) == ["b", "m", "old"]
+    assert sorted(path.name for path in tmp_path.rglob("*")) == [".written.json", "b", "m", "old"]
 
 
 def test_commands_replace_their_own_files_and_the_users_only_with_overwrite(model, data, album, tmp_path, capsys):
@@ -111,7 +117,7 @@ def test_commands_replace_their_own_files_and_the_users_only_with_overwrite(mode
 
 def test_a_smoke_run_keeps_the_users_files_names_no_path_and_can_be_moved(tmp_path, album):
     first, moved = tmp_path / "first", tmp_path / "moved"
-    mine = ["data/generated/thesis.txt", "data/prepared/README", "model/NOTES.txt", "data/prepared/stories/NOTES"]
+    mine = ["data/generated/vist/mine.png", "data/prepared/README", "model/selector.txt", "data/prepared/stories/NOTES"]
 
     def add(name):
         (first / name).parent.mkdir(parents=True, exist_ok=True)
@@ -148,6 +154,16 @@ def test_a_tuned_model_and_its_run_do_not_say_where_the_package_is_installed(tmp
     assert not differences(elsewhere, recipe)
 
 
+def test_a_copied_base_model_brings_neither_its_paths_nor_the_users_other_files(model, data, tmp_path):
+    base, stored = shutil.copytree(data / "generated/bart", tmp_path / "bart"), ModelFolder.load(model)
+    write_json(base / "config.json", read_json(base / "config.json") | {"_name_or_path": "/home/someone/bart"})
+    write_json(base / "my.json", "/home/someone")
+    stored.recipe.writer.base = str(base)
+    stored.save(tmp_path / "model")
+    assert not [name for name, content in contents(tmp_path / "model").items() if b"someone" in content]
+    assert not differences(ModelFolder.load(tmp_path / "model").recipe, stored.recipe)
+
+
 def test_a_workdir_its_data_and_its_model_in_format_version_1_open_and_resume(short_run, data, album, tmp_path):
     workdir, old_data = shutil.copytree(short_run, tmp_path / "run"), shutil.copytree(data, tmp_path / "data")
     siglip = dict.fromkeys(("backbone", "siglip"), str(old_data / "generated/siglip"))
@@ -158,6 +174,7 @@ def test_a_workdir_its_data_and_its_model_in_format_version_1_open_and_resume(sh
             manifest["recipe"]["writer"]["base"] = str(old_data / "generated/bart")
         write_json(path, manifest | {"format_version": 1})
     shutil.rmtree(workdir / "model/base")
+    (workdir / "model/.written.json").unlink()
     assert Prepared.open(old_data).fingerprint == Prepared.open(data).fingerprint
     assert Inspector.load_checkpoints(workdir, old_data)
     assert Storyteller.load(workdir / "model").tell(album) == Storyteller.load(short_run / "model").tell(album)

@@ -50,6 +50,8 @@ def evaluate(tmp_path, capsys):
         {story: STORIES[album] for story, (album, _) in PEOPLE.items()},
         {story: TOLD[album] for story, (album, _) in PEOPLE.items()},
         [{"story_id": int(story), "text": STORIES[album]} for story, (album, _) in PEOPLE.items()],
+        [{"album_id": album, "text": story, "prompt": "tell a story"} for album, story in STORIES.items()],
+        [{"album_id": key, "story_id": 9, "text": x, "photos": [x]} for key, own in TOLD.items() for x in own],
         [{"album_id": album, "sentences": sentences} for album, sentences in TOLD.items()],
         [{"album_id": album, "text": sentence} for album, sentences in TOLD.items() for sentence in sentences],
     ],
@@ -58,6 +60,11 @@ def test_predictions_in_any_layout_score_alike(evaluate, predictions):
     right = evaluate({album: [story] for album, story in STORIES.items()})
     assert right["cider_d"] > 0
     assert evaluate(predictions) == right
+
+
+def test_passages_of_several_sentences_are_known_by_their_length(evaluate):
+    passages, references = ["we went out . it was warm ."] * 5, {"1": ["we went to the lake . " * 8]}
+    assert evaluate({"1": passages}, references) == evaluate({"1": " ".join(passages)}, references)
 
 
 @pytest.mark.parametrize(
@@ -75,10 +82,10 @@ def test_references_in_any_layout_score_alike(evaluate, references):
 @pytest.mark.parametrize(
     ("predictions", "references", "message"),
     [
-        ([row | {"ours": STORIES[row["album_id"]]} for row in ROWS], None, "may be a person's"),
-        ([{"album_id": "1", "text": "a person's .", "predicted_story": "ours ."}], None, "beside predicted_story"),
+        ([row | {"ours": STORIES[row["album_id"]]} for row in ROWS], None, "whose `text` is a person's"),
+        ([{"album_id": "2", "text": "The parade came by. A band played.", "x": STORIES["2"]}], None, "is in x"),
         ({"1": [STORIES["1"], "it rained ."]}, None, "could be its stories or the sentences of one"),
-        ({"1": " ".join(TOLD["1"] * 2)}, TOLD, "--references: has single sentences"),
+        ({"1": " ".join(TOLD["1"] * 2)}, TOLD, "--references: has single passages"),
         ({"11": STORIES["1"]}, STORIES, "if these are story ids"),
         ({"1": "boat " * 30_000}, None, "150,000 characters is past the limit"),
         ({"1": ["a boat ."] * 2000}, None, "2,000 texts, which is past the limit"),

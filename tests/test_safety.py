@@ -49,7 +49,8 @@ def test_a_stored_model_offers_only_the_allowed_voices_and_refuses_the_others_by
 
 
 def test_a_trait_on_neither_list_is_refused_too():
-    personas = Personas(["calm", "novel"], [["calm"], ["novel"]], np.zeros((2, 0)), np.zeros(0))
+    groups = {"calm": ["calm"], "novel": ["novel"], "patriotic": ["patriotic", "novel"]}
+    personas = Personas(list(groups), list(groups.values()), np.zeros((3, 0)), np.zeros(0))
     assert personas.offered == ["calm"]
     with pytest.raises(UserError, match="is refused"):
         personas.row("novel")
@@ -62,6 +63,12 @@ def test_no_utterance_of_a_refused_trait_reaches_the_writer_even_through_a_prese
     examples = lessons.chats(recipes.load("default"), lexicon, personas, said * 5)
     learned = {traits[int(text[12:-1])] for example in examples for text in example["passages"]}
     assert learned == voices.ALLOWED
+
+
+def test_a_concept_that_no_story_may_use_is_no_tag_and_no_candidate(model, monkeypatch):
+    monkeypatch.setattr(sensitive, "WORDS", frozenset({"barn"}))
+    story = Storyteller.load(model).tell(photos_of(THINGS))
+    assert "barn" not in str([story.text, story.tags, story.concepts, story.maps.candidates])
 
 
 def test_the_filter_knows_words_and_phrases_but_not_parts_of_words():

@@ -37,6 +37,14 @@ def describe(error: Exception) -> str:
     return printable(" ".join(str(error).split()))
 
 
+def root_cause(error: BaseException) -> str:
+    """Says what went wrong beneath the errors that HTTP clients wrap it in, such as a proxy's refusal."""
+    while (cause := error.__cause__ or error.__context__) and str(cause) and not isinstance(cause, UserError):
+        error = cause
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}"
+
+
 def check_keywords(given: Iterable[str], known: Collection[str]) -> None:
     """Refuses a misspelt keyword, and names the nearest right one."""
     for name in given:

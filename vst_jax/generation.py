@@ -58,6 +58,7 @@ def generate(
     ]
     first = list({key: index for index, key in enumerate(keys)}.values())
     to_model = np.array([*(model.lexicon.ids.get(word, -1) for word in prepared.lexicon.words), -1], np.int32)
+    to_model[np.isin(to_model, model.lexicon.unsaid)] = -1
     own, size = hosts.own_share(first), model.batch_size
 
     def read(start: int) -> Batch:

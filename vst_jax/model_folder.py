@@ -1,7 +1,6 @@
 """Saving and loading a model folder: `model.json`, safetensors files and word lists, and no pickle."""
 
 import dataclasses
-import shutil
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,10 +19,6 @@ from vst_jax.settings import from_dict, portable, with_models
 FORMAT_VERSION = 2  # Version 1 named a local base model by its absolute path, which still opens.
 MANIFEST = "model.json"
 _BASES = "./base/"  # Copies of the base models that were local folders.
-_LAYOUT = outputs.FolderLayout(
-    MANIFEST,
-    r"model\.json|(lexicon|selector|writer|personas|classifier)\.(safetensors|txt)|base/\d/[^/]+\.(json|safetensors)",
-)
 _KEYS = ("recipe", "word_counts", "trained_albums", "takes_photos", "fingerprints")
 STARTER = Path(__file__).with_name("starter")
 
@@ -88,13 +83,11 @@ class ModelFolder:
             return copies.setdefault(name, f"{_BASES}{len(copies)}") if Path(name).is_dir() else hub.pinned(name)
 
         stored = with_models(self.recipe, stored_name)
-        with outputs.folder(folder, _LAYOUT, overwrite) as draft:
+        with outputs.folder(folder, MANIFEST, overwrite) as draft:
             for name, part in self.parts.items():
                 part.save(draft / f"{name}.safetensors", self.recipe.saved_dtype)
             for source, copy in copies.items():
-                (draft / copy).mkdir(parents=True)
-                for file in (file for pattern in hub.FILES for file in Path(source).glob(pattern)):
-                    shutil.copyfile(file, draft / copy / file.name)
+                hub.copy(Path(source), draft / copy)
             write_json(draft / MANIFEST, self._manifest(portable(stored, "earlier")))
 
     def _manifest(self, recipe: Recipe) -> dict[str, Any]:
@@ -116,6 +109,8 @@ class ModelFolder:
         folder, parts = on_disk(folder), {}
         for name, count in manifest["word_counts"].items():
             parts[name] = Part.load(Path(folder, f"{name}.safetensors"))
+            if not count:  # A text file of its name is not ours.
+                parts[name].words = []
             if len(parts[name].words) != count:
                 raise UserError(f"{Path(folder, f'{name}.txt')}: should list {count} words; it is missing or damaged")
         recipe = with_models(

@@ -1,22 +1,24 @@
-"""The one rule for all that a command writes: our own earlier output may be replaced, and anything else needs
-`--overwrite`. What the new output has no need to replace is never touched.
+"""The one rule for all that a command writes.
+
+A file may be replaced while it is as we wrote it, and any other needs `--overwrite`. A user's file that the new output
+has no need to replace is never touched.
 """
 
 import contextlib
-import dataclasses
 import os
-import re
 import shutil
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 from vst_jax import buckets
 from vst_jax.errors import UserError
-from vst_jax.files import DRAFT, PathLike, as_path, replacing
+from vst_jax.files import DRAFT, PathLike, as_path, read_json, replacing, write_json
 
 _SEAL_BYTES = 33  # The 32 bits of a CRC, and a line break.
+_LEDGER = ".written.json"  # Lists the files that we wrote in a folder, each with its mark.
+_MARKED_BYTES = 1 << 20
 
 
 def _not_ours(path: PathLike) -> UserError:
@@ -65,32 +67,25 @@ def text_file(target: PathLike, overwrite: bool = False) -> Iterator[Callable[[s
         check()  # The work may have taken hours.
 
 
-@dataclasses.dataclass(frozen=True)
-class FolderLayout:
-    """Tells our files in a folder from those that the user keeps beside them."""
-
-    marker: str  # The file that readers look for. It is there only while the folder is whole.
-    names: str  # A pattern for the relative name of every file that we ever write there.
-
-
 @contextlib.contextmanager
-def folder(target: PathLike, layout: FolderLayout, overwrite: bool = False) -> Iterator[Path]:
+def folder(target: PathLike, marker: str, overwrite: bool = False) -> Iterator[Path]:
     """Yields a folder to fill. If the block succeeds, its files take the place of our earlier ones in `target`.
 
-    The new files first go to a draft inside `target`, so the earlier ones stay until the new ones are all there. A
-    draft that a killed process left also shows that the files beside it are ours.
+    `marker` is the file that readers look for. The new files first go to a draft inside `target`, so the earlier ones
+    stay until the new ones are all there.
     """
     path = as_path(target)
-    names = _names_in(path)
-    if not (overwrite or layout.marker in names or any(map(_is_draft, names))):
-        for name in filter(re.compile(layout.names).fullmatch, names):
-            raise _not_ours(path / name)
     in_bucket, is_new = buckets.holds(path), not path.exists()
     if not in_bucket:
         path.mkdir(parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(DRAFT, ".", None if in_bucket else path))
     try:
         yield draft
+        new = {name: _mark(draft / name) for name in _names_in(draft)}
+        present = set(_names_in(path))
+        ours = _our_files(path, present, marker, new)
+        if not overwrite and (theirs := sorted((present & new.keys()) - ours.keys())):
+            raise _not_ours(path / theirs[0])
         if in_bucket:
             buckets.upload(draft, path / draft.name)
     except BaseException:
@@ -98,39 +93,52 @@ def folder(target: PathLike, layout: FolderLayout, overwrite: bool = False) -> I
         if is_new and not in_bucket and not any(path.iterdir()):
             path.rmdir()
         raise
-    _move_in(path / draft.name, path, layout)
+    # While both are listed, a run that is killed leaves nothing that the next one would take for the user's.
+    write_json(path / _LEDGER, [*ours.items(), *new.items()])
+    _move_in(path / draft.name, path, marker, set(new), ours.keys() - new.keys())
+    write_json(path / _LEDGER, list(new.items()))
     shutil.rmtree(draft, ignore_errors=True)
-
-
-def _is_draft(name: str) -> bool:
-    return name.partition("/")[0].endswith(DRAFT)
+    for name in {name.partition("/")[0] for name in _names_in(path)}:
+        if name.endswith(DRAFT):
+            (buckets.remove if in_bucket else shutil.rmtree)(path / name)
 
 
 def _names_in(path: Path) -> list[str]:
     """The relative names of the files at any depth."""
     if buckets.holds(path):
         return list(buckets.listing(path))
-    return sorted(file.relative_to(path).as_posix() for file in path.rglob("*") if not file.is_dir())
+    return sorted(file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file())
 
 
-def _move_in(draft: Path, target: Path, layout: FolderLayout) -> None:
+def _mark(path: Path) -> str:
+    """Changes with any edit to a text file, without reading all of a file of weights."""
+    with path.open("rb") as file:
+        start = file.read(_MARKED_BYTES)
+        return f"{file.seek(0, os.SEEK_END)} {zlib.crc32(start)}"
+
+
+def _our_files(path: Path, present: set[str], marker: str, new: Collection[str]) -> dict[str, str]:
+    """Returns the marks of the files in a folder that are still as we wrote them."""
+    if _LEDGER in present:
+        return {
+            name: mark for name, mark in read_json(path / _LEDGER) if name in present and _mark(path / name) == mark
+        }
+    # Format version 1 has no ledger. There, a whole folder's files are ours if we write the same names again.
+    return {name: _mark(path / name) for name in new if name in present and marker in present}
+
+
+def _move_in(draft: Path, target: Path, marker: str, new: set[str], stale: set[str]) -> None:
     """Readers never see a mix of old and new, since the marker goes first and comes back last."""
-    old, new = _names_in(target), set(_names_in(draft))
-    stale = [name for name in old if re.fullmatch(layout.names, name) and name not in new]
-    drafts = {name.partition("/")[0] for name in old if _is_draft(name)}
     if buckets.holds(target):
-        buckets.delete(target, [layout.marker, *stale])
-        buckets.copy(draft, target, new - {layout.marker})
-        buckets.copy(draft, target, [layout.marker])
-        for name in drafts:
-            buckets.remove(target / name)
+        buckets.delete(target, [marker, *stale])
+        buckets.copy(draft, target, new - {marker})
+        buckets.copy(draft, target, [marker])
         return
-    for name in new.intersection(old):
-        shutil.copymode(target / name, draft / name)
-    for name in (layout.marker, *stale):
+    for name in new:
+        if (target / name).exists():
+            shutil.copymode(target / name, draft / name)
+    for name in (marker, *stale):
         (target / name).unlink(missing_ok=True)
-    for name in (*(new - {layout.marker}), layout.marker):
+    for name in (*(new - {marker}), marker):
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.move(draft / name, target / name)
-    for name in drafts:
-        shutil.rmtree(target / name)

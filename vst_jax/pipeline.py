@@ -12,6 +12,7 @@ import numpy as np
 
 from vst_jax import parallel
 from vst_jax.component import find
+from vst_jax.concepts import sensitive
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.concepts.plan import Plan, clique_plan
 from vst_jax.concepts.ranking import Ranker, Sight
@@ -78,7 +79,7 @@ class Pipeline:
     def with_candidates(self, batch: Batch) -> Batch:
         lexicon, config = self.lexicon, self.model.recipe.data
         graphs = [
-            lexicon.graph.candidates(tags, config, [lexicon.forms.get(word, -1) for word in words])
+            lexicon.candidates(tags, config, [lexicon.forms.get(word, -1) for word in words])
             for tags, words in zip(batch["tags"], batch.get("excluded", itertools.repeat(())), strict=False)
         ]
         candidates, ties = map(np.stack, zip(*graphs, strict=True))
@@ -114,6 +115,8 @@ class Pipeline:
                 raise UserError("tau needs a model whose selector is MCSM")
             plan = clique_plan(maps.candidates, maps.m_c, maps.m_i, self.model.recipe.selector.cliques, wishes["tau"])
         concepts = wishes.get("plan") or plan.concepts
+        # Some selectors pick words that are no candidates.
+        concepts = [[word for word in own if word not in sensitive.WORDS] for own in concepts]
         included = wishes.get("included") or [[]] * len(concepts)
         joined = [list(dict.fromkeys([*wanted, *own])) for wanted, own in zip(included, concepts, strict=True)]
         return Plan(joined, plan.maps)

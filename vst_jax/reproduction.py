@@ -18,6 +18,7 @@ from vst_jax.generation import generate_file
 from vst_jax.pipeline import Pipeline
 from vst_jax.settings import portable
 from vst_jax.training.train import train
+from vst_jax.training.workdir import FORMAT_VERSION
 
 # KS comes before C_Attn, which reads its attention.
 SYSTEMS = "ks inet mcsm_rnn ssm_rnn i2c_rnn c_attn_rnn rand_rnn frequency_rnn mcsm_bart image_bart".split()
@@ -53,8 +54,8 @@ def _system(
     made_from = [dataclasses.asdict(portable(recipe)), prepared.fingerprint, prepared.inputs, prepared.report]
     inputs = json.loads(json.dumps(made_from))
     result: dict[str, Any] = hosts.from_leader(lambda: read_json(stored) if stored.exists() else {})
-    # A workdir of format version 1 has both files without a seal, and its scores name three inputs.
-    replace = overwrite or len(result.get("inputs", ())) == 3
+    # In a workdir of format version 1 neither file has a seal, and the scores name no version.
+    replace = overwrite or ("inputs" in result and "format_version" not in result)
     stale = result.get("inputs") != inputs
     if stale:
         model = train(recipe, prepared.folder.parent, workdir, overwrite=overwrite)
@@ -65,7 +66,7 @@ def _system(
         if stale or result["meteor"] is None:  # Java may have come since.
             with outputs.text_file(stored, replace) as write:
                 scores = protocols.evaluate(layouts.read(predictions), references)
-                write(json.dumps({"inputs": inputs} | scores, indent=1))
+                write(json.dumps({"format_version": FORMAT_VERSION, "inputs": inputs} | scores, indent=1))
         return read_json(stored)
 
     return hosts.from_leader(score)

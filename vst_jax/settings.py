@@ -112,7 +112,8 @@ def _portable_name(name: str) -> str:
         return f"bundled:{bundled[1] or '/'}"  # Not by its content, or an upgrade would end a run that began on it.
     if not name or not path.exists():
         return name
-    files = sorted(path.glob("*.safetensors")) if path.is_dir() else [path]
+    # A base model's weights, or else a model folder's parts.
+    files = (sorted(path.glob("model*.safetensors")) or sorted(path.glob("*.safetensors"))) if path.is_dir() else [path]
     return "local:" + hashlib.sha256("".join(map(sampled_digest, files)).encode()).hexdigest()[:16]
 
 

@@ -3,6 +3,7 @@
 Fetches the named datasets, or all three, and prints their folders. What is there already is kept."""
 
 from vst_jax.cli.flags import Flags
+from vst_jax.errors import printable
 
 
 def main(argv: list[str]) -> None:
@@ -13,4 +14,5 @@ def main(argv: list[str]) -> None:
 
     from vst_jax.data.download import DATASETS, download
 
-    print(*download(names or list(DATASETS), flags["out"], flags["mirror"]), sep="\n")
+    for folder in download(names or list(DATASETS), flags["out"], flags["mirror"]):
+        print(printable(folder))

@@ -67,12 +67,23 @@ class Lexicon:
         """The words for what can be seen: captions use them much more than stories do."""
         return (self.tag_counts > 0) & (self.tag_counts >= 2.5 * self.story_counts)
 
+    @functools.cached_property
+    def unsaid(self) -> list[int]:
+        """The ids of the concepts that no story may use."""
+        return sorted(self.ids[word] for word in sensitive.WORDS if word in self.ids)
+
     def tag(
         self, features: np.ndarray, config: DataConfig, excluded: Sequence[int] = ()
     ) -> Int[np.ndarray, "photos tags"]:
         """Returns the best tags of each photo, without the `excluded` ones and those that no story may use."""
-        excluded = [*excluded, *(self.ids[word] for word in sensitive.WORDS if word in self.ids)]
+        excluded = [*excluded, *self.unsaid]
         return tagger.tag(features, self.tag_vectors, self.tag_counts, config.tag_prior, config.tags, excluded)
+
+    def candidates(
+        self, tags: Int[np.ndarray, "photos tags"], config: DataConfig, excluded: Sequence[int] = ()
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the graph's candidates and their ties, without the `excluded` and those that no story may use."""
+        return self.graph.candidates(tags, config, [*excluded, *self.unsaid])
 
     def fits(self, features: Float[np.ndarray, "photos width"]) -> Float[np.ndarray, "photos words"]:
         """How well each centred SigLIP feature shows each tag; zero for the other words."""

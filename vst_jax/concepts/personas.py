@@ -84,7 +84,7 @@ class Personas:
         return [
             name
             for name, traits in zip(self.names, self.traits, strict=True)
-            if name in PRESETS or voices.ALLOWED.issuperset([name, *traits])
+            if traits == PRESETS.get(name) or voices.ALLOWED.issuperset([name, *traits])
         ]
 
     def row(self, name: str) -> int:

@@ -50,9 +50,7 @@ def cached_embeddings(
     """
     if not items:
         return {}
-    # The JSON files hold the config, the preprocessor and the tokenizer.
-    sources = sorted(path for pattern in hub.FILES for path in model.glob(pattern))
-    identity = [_VERSION, kind, dtype, *map(file_identity, sources)]
+    identity = [_VERSION, kind, dtype, *map(file_identity, hub.files_in(model))]
     digest = hashlib.sha256(str(identity).encode()).hexdigest()[:24]
     # A file for each host, since hosts may share a home folder, and SQLite does not lock over a network.
     path = cache_dir() / "embeddings" / f"{digest}{'' if hosts.leads() else f'.{jax.process_index()}'}.sqlite"

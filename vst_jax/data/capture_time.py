@@ -100,11 +100,10 @@ def _exif_time(tags: Mapping[int, object], *names: int) -> datetime | None:
 def _xmp_time(packet: bytes | str) -> datetime | None:
     """A property may be written as an attribute or as an element."""
     data = packet.encode() if isinstance(packet, str) else packet
-    for name in _XMP_PROPERTIES:
-        match = re.search(rb":%b(?:\s*=\s*[\"']|>)\s*([^\"'<]+)" % name, data)
-        if match and (time := _parsed(match[1].decode("latin-1"))):
-            return time
-    return None
+    matches = (re.search(rb":%b(?:\s*=\s*[\"']|>)\s*([^\"'<]+)" % name, data) for name in _XMP_PROPERTIES)
+    texts = [match[1].decode("latin-1") for match in matches if match]
+    texts.sort(key=lambda text: len(text) <= len("2000-01-01"))  # A bare date must not hide a time of day.
+    return next(filter(None, map(_parsed, texts)), None)
 
 
 def _takeout_times(sidecars: Iterable[Path]) -> Iterator[tuple[str, datetime]]:

@@ -184,7 +184,7 @@ class Corpus:
             return self.lexicon.siglip_centre if model == self.config.siglip else self.lexicon.photo_centre
         if self.sources.centre_photos:
             held_out = {photo for split, ids in self.photo_ids.items() if split != "train" for photo in ids}
-            files = photo_files.find_photos(self.sources.centre_photos, lambda photo: photo not in held_out)
+            files = photo_files.any_photos(self.sources.centre_photos, lambda photo: photo not in held_out)
             vectors = features.embed_files(embedder, files)
             self._read |= {("centre", photo): files[photo] for photo in vectors}
             sample = list(vectors.values())

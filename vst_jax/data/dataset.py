@@ -14,7 +14,6 @@ import tensorflow_datasets as tfds
 from tensorflow_datasets.proto import tf_example_pb2
 from tqdm import tqdm
 
-from vst_jax import outputs
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.concepts.personas import Traits
 from vst_jax.config import WINDOW, DataConfig
@@ -27,11 +26,6 @@ from vst_jax.settings import from_dict
 FORMAT_VERSION = 2  # Version 1 had no `inputs`, and named local folders by their paths.
 FOLDER = "prepared"
 MANIFEST = "prepared.json"
-LAYOUT = outputs.FolderLayout(
-    MANIFEST,
-    r"prepared\.json|(lexicon|traits)\.(safetensors|txt)|"
-    r"(stories|utterances)/1\.0\.0/(dataset_info\.json|features\.json|.*\.array_record-\d+-of-\d+)",
-)
 _SHARD = 4096  # Stories a file.
 
 

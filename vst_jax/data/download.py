@@ -14,7 +14,7 @@ import requests
 
 from vst_jax import buckets
 from vst_jax.config import SPLITS
-from vst_jax.errors import UserError
+from vst_jax.errors import UserError, root_cause
 from vst_jax.files import PathLike, replacing
 
 RETRIES = 4
@@ -85,7 +85,7 @@ def _fetch(source: Source, url: str, folder: Path, missing: list[str]) -> None:
     try:
         archive = Path(fetcher.fetch(source.name, downloader=pooch.HTTPDownloader(True, 1 << 20, timeout=60)))
     except requests.RequestException as error:
-        cause = type(error).__name__ if error.response is None else f"HTTP {error.response.status_code}"
+        cause = root_cause(error) if error.response is None else f"HTTP {error.response.status_code}"
         raise UserError(
             f"{url}: not fetched in {1 + RETRIES} tries ({cause}); try again, or name a --mirror"
         ) from error

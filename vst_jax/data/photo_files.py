@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from vst_jax.data.photos import SUFFIXES, look_alike, opened
+from vst_jax.data.photos import SUFFIXES, look_alike, open_photo, opened
 from vst_jax.errors import UserError
 from vst_jax.files import PathLike, sampled_digest
 
@@ -18,6 +18,11 @@ _NOTICE = 3  # The same bytes under so many ids are no photo.
 def find_photos(folder: PathLike, wanted: Callable[[str], bool]) -> dict[str, Path]:
     """Returns the file of each wanted id: of several, the largest that opens. Different photos are refused."""
     return {photo: _best(photo, paths) for photo, paths in _by_id(folder, SUFFIXES, wanted).items()}
+
+
+def any_photos(folder: PathLike, wanted: Callable[[str], bool]) -> dict[str, Path]:
+    """Returns one photo for each wanted name, where any will do, as for the mean photo."""
+    return {name: paths[-1] for name, paths in _by_id(folder, SUFFIXES, wanted).items()}
 
 
 def find_arrays(folder: PathLike, wanted: Callable[[str], bool]) -> dict[str, Path]:
@@ -62,7 +67,9 @@ def _clash(photo: str, one: Path, other: Path) -> UserError:
 
 
 def _pixel_count(path: Path) -> int:
+    """Is zero for a file that does not decode."""
     try:
+        open_photo(path, 32)
         with opened(path) as image:
             return image.width * image.height
     except UserError:

@@ -81,7 +81,7 @@ def _replacing(config: DataConfig, data: PathLike, overwrite: bool) -> contextli
     is_kept = (folder / dataset.MANIFEST).exists() and not overwrite
     if is_kept and (changed := differences(Prepared.open(data).config, config, "data")):
         raise UserError(f"{data}: holds data of another recipe ({changed}); choose another --data folder")
-    return outputs.folder(folder, dataset.LAYOUT, overwrite)
+    return outputs.folder(folder, dataset.MANIFEST, overwrite)
 
 
 def _check_sources(config: DataConfig, sources: Sources) -> None:

@@ -2,19 +2,17 @@
 
 import dataclasses
 import json
-import re
 from collections.abc import Iterable
 from typing import Any
 
 from vst_jax.concepts.prose import MAX_CHARACTERS, cleaned
 from vst_jax.concepts.treebank import tokenise
-from vst_jax.data import own_stories, vist
+from vst_jax.data import vist
 from vst_jax.errors import UserError
 from vst_jax.files import PathLike, as_id, as_path, read_json_values
 
 Record = dict[str, Any]  # One line of our own layout.
 _MAX_TEXTS = 1000  # Under one key.
-_SYSTEMS_KEY = re.compile("pred|generat|hypothes", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,6 +29,7 @@ class Told:
     persona: str | None = None
     story_id: str | None = None
     is_window: bool = False  # Of a user's own story, which is told five photos at a time.
+    other_texts: tuple[str, ...] = ()  # The names of the row's other fields that hold prose.
 
     @property
     def passages(self) -> tuple[str, ...]:
@@ -77,25 +76,25 @@ def read(path: PathLike, split: str = "test", predicted: bool = False) -> list[T
         raise UserError(f"{path}: holds no stories")
     first = rows[0][0] if isinstance(rows[0], list) and rows[0] else rows[0]
     fields = first if isinstance(first, dict) else {}
-    if predicted:
-        _check_predicted(path, fields)
     if "worker_arranged_photo_order" in fields:
+        if predicted:  # Other groups add their system's story to these rows, and leave the `text` as it was.
+            raise UserError(
+                f"{path}: its rows are VIST's annotations, whose `text` is a person's; "
+                "give the system's stories as {album_id: [story]} or {story_id: story}"
+            )
         return list(map(_from_vist, vist.stories_in(rows, path)))
     if fields.keys() >= {"photos", "sentences"} and "album_id" not in fields:
+        from vst_jax.data import own_stories  # It brings JAX, which scoring otherwise does without.
+
         splits, _ = own_stories.read(path)
         return list(map(_from_vist, splits.get(split) or [story for own in splits.values() for story in own]))
     return [_told(f"{path}: story {number}", row, *keys) for number, row in enumerate(rows, 1)]
 
 
-def _check_predicted(path: PathLike, fields: Record) -> None:
-    """Other groups add their system's story to VIST's own rows, whose `text` is still what a person wrote."""
-    rivals = [key for key, value in fields.items() if _SYSTEMS_KEY.search(key) and isinstance(value, str | list)]
-    if "worker_arranged_photo_order" in fields or (rivals and "text" in fields):
-        beside = f", beside {rivals[0]}" if rivals else ""
-        raise UserError(
-            f"{path}: its rows have a `text` that may be a person's, as in VIST's annotations{beside}; "
-            "give the system's stories as {album_id: [story]} or {story_id: story}"
-        )
+def _is_prose(value: Any) -> bool:
+    """Says whether a value, or the first of a list, is a text of three words or more, which no id or concept is."""
+    first = value[0] if isinstance(value, list) and value else value
+    return isinstance(first, str) and first.count(" ") >= 2
 
 
 def _from_vist(story: vist.VistStory) -> Told:
@@ -112,8 +111,8 @@ def _keyed_rows(path: PathLike, key: str, value: Any) -> list[Record]:
     if isinstance(values, list) and values and all(isinstance(text, str) for text in values):
         return [{"album_id": key, "text": text} for text in values]
     if isinstance(values, list) and values and all(isinstance(words, list) for words in values):
-        phrases = [str(item).count(" ") >= 2 for own in values for item in own[:_MAX_TEXTS]]
-        if 2 * sum(phrases) > len(phrases):  # No concept has three words.
+        phrases = [_is_prose(item) for own in values for item in own[:_MAX_TEXTS]]
+        if 2 * sum(phrases) > len(phrases):
             return [{"album_id": key, "sentences": sentences} for sentences in values]
         return [{"album_id": key, "concepts": values}]
     raise UserError(f"{path}: album {key} must have a list of stories, or a list of concepts for each photo")
@@ -149,4 +148,5 @@ def _told(where: str, row: Any, text_key: str, photos_key: str) -> Told:
         sentences=sentences,
         persona=str(row["persona"]) if row.get("persona") else None,
         story_id=as_id(row["story_id"]) if "story_id" in row else None,
+        other_texts=tuple(key for key, value in row.items() if key not in (text_key, "sentences") and _is_prose(value)),
     )

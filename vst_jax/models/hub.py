@@ -4,15 +4,18 @@ import fnmatch
 import functools
 import json
 import os
+import shutil
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
 from vst_jax import buckets
-from vst_jax.errors import UserError
-from vst_jax.files import file_identity, on_disk
+from vst_jax.errors import UserError, root_cause
+from vst_jax.files import file_identity, on_disk, write_json
 
-FILES = ("*.json", "model.safetensors", "model-*.safetensors")  # All that is ever read of a base model.
+_FETCHED = ("*.json", "model.safetensors", "model-*.safetensors")
+_CONFIGS = ("config.json", "preprocessor_config.json", "tokenizer_config.json")
 # What a name with no `@REVISION` stands for. Stored models rely on these, so an entry is never changed.
 REVISIONS = {
     "facebook/bart-base": "aadd2ab0ae0c8268c7c9693540e9904811f36177",
@@ -58,6 +61,26 @@ def pinned(name: str) -> str:
     if folder := _cached(repository, revision):
         revision = folder.name
     return name if revision == "main" else f"{repository}@{revision}"
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Returns all the files that are ever read of a base model."""
+    patterns = (*_CONFIGS, "tokenizer.json", "model*.safetensors")
+    return sorted(path for pattern in patterns for path in folder.glob(pattern))
+
+
+def copy(source: Path, target: Path) -> None:
+    """Copies a base model, without the paths that transformers notes in its configs when it saves one."""
+
+    def without_paths(config: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in config.items() if not key.endswith(("name_or_path", "_file"))}
+
+    target.mkdir(parents=True)
+    for path in files_in(source):
+        if path.name in _CONFIGS:
+            write_json(target / path.name, json.loads(path.read_bytes(), object_hook=without_paths))
+        else:
+            shutil.copyfile(path, target / path.name)
 
 
 def _split(name: str) -> tuple[str, str]:
@@ -106,7 +129,7 @@ def _fetch(repository: str, revision: str) -> Path:
 
     download = functools.partial(hf_hub_download, repository, revision=revision)
     for file in HfApi().model_info(repository, revision=revision).siblings or ():
-        if "/" not in file.rfilename and any(fnmatch.fnmatch(file.rfilename, pattern) for pattern in FILES):
+        if "/" not in file.rfilename and any(fnmatch.fnmatch(file.rfilename, pattern) for pattern in _FETCHED):
             path = Path(download(file.rfilename))
             if not _is_whole(path):
                 download(file.rfilename, force_download=True)
@@ -114,9 +137,5 @@ def _fetch(repository: str, revision: str) -> Path:
 
 
 def _cause(error: BaseException) -> str:
-    """The client wraps what went wrong, such as a proxy's refusal, in advice of its own."""
-    while error.__cause__ and str(error.__cause__):
-        error = error.__cause__
     proxies = [name for name in ("HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy") if os.environ.get(name)]
-    first_line = str(error).strip().partition("\n")[0]
-    return f"{type(error).__name__}: {first_line}" + (f"; {proxies[0]} names a proxy" if proxies else "")
+    return root_cause(error) + (f"; {proxies[0]} names a proxy" if proxies else "")

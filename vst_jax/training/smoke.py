@@ -40,7 +40,6 @@ _PASSAGES = (
 _STORIES = {"train": 384, "val": 8, "test": 8}
 _SIDE = 16
 _MARKER = "bart/config.json"
-_LAYOUT = outputs.FolderLayout(_MARKER, r"(vist|siglip|bart)/.*\.(json|png|safetensors)")
 _TOWER = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
 _BART = {"d_model": 64, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 128, "decoder_ffn_dim": 128}
 
@@ -106,7 +105,7 @@ def prepare(recipe: Recipe, data: PathLike, overwrite: bool = False) -> Recipe:
 
     def generate() -> bool:
         if not (root / _MARKER).exists():
-            with outputs.folder(root, _LAYOUT, overwrite) as draft:
+            with outputs.folder(root, _MARKER, overwrite) as draft:
                 _write_world(draft)
         return as_path(data, dataset.FOLDER, dataset.MANIFEST).exists()
 

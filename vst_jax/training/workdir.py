@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import logging
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -74,6 +75,12 @@ class Workdir:
             raise UserError(f"{self.path}: holds a run of another recipe ({changed}); choose another workdir")
         if not record.is_on(prepared):
             raise UserError(f"{self.path}: holds a run on other data; choose another workdir")
+        if recipe.writer.voices and prepared.has("train", "utterances") and not record.writer_base:
+            logging.getLogger(__name__).warning(
+                "%s: began in format version 1, whose writer also learned from the traits that are now refused. It "
+                "goes on without them, in fewer steps. For a writer that never saw them, use a new workdir.",
+                self.path,
+            )
         if record.writer_base not in ("", writer_base):
             raise UserError(
                 f"{self.path}: holds a run on other weights of {recipe.writer.base}; choose another workdir"
