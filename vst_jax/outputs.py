@@ -97,10 +97,17 @@ def folder(target: PathLike, marker: str, overwrite: bool = False) -> Iterator[P
     write_json(path / _LEDGER, [*ours.items(), *new.items()])
     _move_in(path / draft.name, path, marker, set(new), ours.keys() - new.keys())
     write_json(path / _LEDGER, list(new.items()))
-    shutil.rmtree(draft, ignore_errors=True)
-    for name in {name.partition("/")[0] for name in _names_in(path)}:
-        if name.endswith(DRAFT):
-            (buckets.remove if in_bucket else shutil.rmtree)(path / name)
+    shutil.rmtree(draft)
+    _remove_drafts(path)
+
+
+def _remove_drafts(path: Path) -> None:
+    """Also removes those that a killed run left."""
+    if buckets.holds(path):
+        buckets.delete(path, (name for name in buckets.listing(path) if name.partition("/")[0].endswith(DRAFT)))
+        return
+    for draft in path.glob(f".*{DRAFT}"):
+        shutil.rmtree(draft)
 
 
 def _names_in(path: Path) -> list[str]:
