@@ -1,8 +1,6 @@
-# The newest Python that is 3.11 or later, pyenv's too: 3.11 gets an older JAX, which decodes batches half as fast.
-PYTHON ?= $(shell for python in python3 $(addprefix python3.,11 12 13 14) \
-		"$${PYENV_ROOT:-$$HOME/.pyenv}"/versions/3.*[0-9]/bin/python3; do \
-	"$$python" -c 'import sys, ensurepip; sys.version_info < (3, 11) or print(sys.version_info[1], sys.executable)' \
-		2>/dev/null; done | sort -sn | tail -n 1 | cut -d ' ' -f 2-)
+# grain, array_record and dm-tree have no wheels for a newer Python than the one in .python-version.
+PYTHON_VERSION := $(shell cat .python-version)
+PYTHON ?= python$(PYTHON_VERSION)
 VENV ?= .venv
 PEERS ?= .venv-peers
 RUNS ?= runs
@@ -15,8 +13,8 @@ export GLIBC_TUNABLES ?= glibc.malloc.hugetlb=1
 
 install: $(VENV)/.installed
 
-$(VENV)/.installed $(PEERS)/.installed: requirements.txt pyproject.toml
-	@test -n "$(PYTHON)" || { echo "vst_jax needs Python 3.11 or later; name one with PYTHON=" >&2; exit 1; }
+$(VENV)/.installed $(PEERS)/.installed: requirements.txt pyproject.toml .python-version
+	@command -v "$(PYTHON)" >/dev/null || { echo "vst_jax needs Python $(PYTHON_VERSION); name one with PYTHON=" >&2; exit 1; }
 	test -x $(@D)/bin/pip || "$(PYTHON)" -m venv $(@D)
 	$(@D)/bin/pip install --quiet -r requirements.txt -e '.$(if $(filter $(PEERS),$(@D)),[peers])'
 	touch $@
@@ -53,4 +51,4 @@ starter: install
 	cp "$(RUNS)"/starter/model/* vst_jax/starter/
 
 lock:
-	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate -o requirements.txt
+	uv pip compile pyproject.toml --extra dev --universal --python-version $(PYTHON_VERSION) --no-header --no-annotate -o requirements.txt

@@ -18,9 +18,10 @@ trap 'rm -rf "$scratch"' EXIT
 git -C "$(dirname "$0")/.." archive --output "$scratch/vst_jax.tar" HEAD
 
 # The VM images come with a Python that is too old for JAX, so uv brings a newer one.
+python=$(<"$(dirname "$0")/../.python-version")
 install="set -e; rm -rf .vst_jax/source; mkdir -p .vst_jax/source; tar -xf vst_jax.tar -C .vst_jax/source; rm vst_jax.tar
 test -x .vst_jax/uv/bin/uv || python3 -m pip install --quiet --target .vst_jax/uv uv
-test -d .vst_jax/venv || .vst_jax/uv/bin/uv venv --python 3.12 .vst_jax/venv
+test -x .vst_jax/venv/bin/python$python || .vst_jax/uv/bin/uv venv --clear --python $python .vst_jax/venv
 .vst_jax/uv/bin/uv pip install --quiet --python .vst_jax/venv --reinstall-package vst_jax \
   --constraint .vst_jax/source/requirements.txt './.vst_jax/source[tpu,metrics]'"
 

@@ -12,7 +12,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -21,7 +21,6 @@ from jax.experimental import multihost_utils
 
 from vst_jax.errors import UserError, describe
 
-Result = TypeVar("Result")
 _LOST = re.compile("gloo|nccl|coordination service|socket closed|by peer", re.IGNORECASE)
 _PARTING = 5  # Seconds that a failed host waits for the others to fail too, before it leaves them.
 _steps = itertools.count()
@@ -101,7 +100,7 @@ def gather(value: Any) -> list[Any]:
     return [serialization.msgpack_restore(row[:size].tobytes())["value"] for row, size in zip(rows, sizes, strict=True)]
 
 
-def together(work: Callable[[], Result]) -> Result:
+def together[Result](work: Callable[[], Result]) -> Result:
     """Does `work` on each host. A user's mistake on any host is raised on all."""
     try:
         result = work()
@@ -114,12 +113,12 @@ def together(work: Callable[[], Result]) -> Result:
     return result
 
 
-def on_leader(work: Callable[[], Result]) -> Result | None:
+def on_leader[Result](work: Callable[[], Result]) -> Result | None:
     """The others wait, and get None."""
     return together(work if leads() else lambda: None)
 
 
-def from_leader(work: Callable[[], Result]) -> Result:
+def from_leader[Result](work: Callable[[], Result]) -> Result:
     """Does `work` on the leader, and gives all hosts its result, which `gather` must be able to send."""
     return gather(on_leader(work))[0]
 

@@ -7,7 +7,7 @@ import collections
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -18,8 +18,6 @@ from vst_jax.files import cache_dir
 
 Tree = Any  # Nested dicts of arrays.
 Batch = dict[str, Any]  # Arrays, or lists, with one row a story.
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 AXIS = "stories"
 _WHOLE, _BY_ROW = PartitionSpec(), PartitionSpec(AXIS)
 
@@ -159,7 +157,7 @@ def fetch(tree: Tree) -> Tree:
     return jax.tree.map(whole, tree)
 
 
-def ahead(function: Callable[[Item], Result], items: Iterable[Item], depth: int = 2) -> Iterator[Result]:
+def ahead[Item, Result](function: Callable[[Item], Result], items: Iterable[Item], depth: int = 2) -> Iterator[Result]:
     """`map`, on a thread that keeps up to `depth` items ahead: the host's work goes on while the device's does."""
     with ThreadPoolExecutor(1) as pool:
         pending: collections.deque[Future[Result]] = collections.deque()
@@ -171,7 +169,7 @@ def ahead(function: Callable[[Item], Result], items: Iterable[Item], depth: int 
             yield pending.popleft().result()
 
 
-def on_all_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def on_all_cores[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`map`, for work that lets go of the interpreter, as decoding a photo and searching cliques do."""
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(pool.map(function, items))
@@ -179,8 +177,6 @@ def on_all_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> l
 
 def cache_compilations() -> None:
     """Keeps compiled programs on disk, unless the user has chosen a place for them already."""
-    if jax.__version_info__ < (0, 12) and jax.default_backend() == "cpu":
-        return  # JAX 0.10 prints pages of false alarms about the CPU for every program it reads back.
     if not jax.config.values["jax_compilation_cache_dir"]:
         jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)

@@ -7,7 +7,7 @@ import sqlite3
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -18,8 +18,6 @@ from vst_jax.errors import UserError
 from vst_jax.files import cache_dir, file_identity
 from vst_jax.models import hub
 
-Item = TypeVar("Item")
-Loaded = TypeVar("Loaded")
 _CHUNK = 240  # Items a device between commits.
 _VERSION = 2  # Goes up when our own code would embed an item otherwise.
 _SELECT = "SELECT vector, checksum FROM vectors WHERE key = ?"
@@ -35,7 +33,7 @@ def _opened(path: Path) -> Iterator[sqlite3.Connection]:
         raise UserError(f"{path}: this cache cannot be used ({error}); delete it, which loses only time") from error
 
 
-def cached_embeddings(
+def cached_embeddings[Item, Loaded](
     model: Path,
     dtype: str,
     kind: str,
