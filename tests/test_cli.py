@@ -111,7 +111,7 @@ def test_generate_refuses_albums_that_the_model_was_trained_on(vst, model, data,
     assert "train0" in manifest["trained_albums"]
     write_json(copy / "model.json", manifest | {"trained_albums": ["test3"]})
     (tmp_path / "out").write_text("earlier")
-    status, _, err = vst("generate", "--model", copy, "--data", data, "--split", "test", "--out", tmp_path / "out")
+    status, _, err = vst("generate", "--model", copy, "--data", data, "--out", tmp_path / "out", "--overwrite")
     assert status == 2
     assert "trained on 1 albums of this test split, such as test3" in err
     assert (tmp_path / "out").read_text() == "earlier"

@@ -41,7 +41,7 @@ def test_export_gives_back_the_checkpoint():
 def test_a_wrong_or_absent_base_model_is_named():
     with pytest.raises(UserError, match="is a siglip, not a bart"):
         pretrained.bart(str(DATA / "siglip"))
-    with pytest.raises(UserError, match="base model no/such-model: not a folder, not cached"):
+    with pytest.raises(UserError, match="base model no/such-model: not a folder, not whole in the cache"):
         pretrained.bart("no/such-model")
 
 
