@@ -86,6 +86,7 @@ def test_references_in_any_layout_score_alike(evaluate, references):
         ([{"album_id": "2", "text": "The parade came by. A band played.", "x": STORIES["2"]}], None, "is in x"),
         ({"1": [STORIES["1"], "it rained ."]}, None, "could be its stories or the sentences of one"),
         ({"1": " ".join(TOLD["1"] * 2)}, TOLD, "--references: has single passages"),
+        (dict.fromkeys([*PEOPLE, "note"], STORIES["1"]), None, "no story for 1 predicted albums: note"),
         ({"11": STORIES["1"]}, STORIES, "if these are story ids"),
         ({"1": "boat " * 30_000}, None, "150,000 characters is past the limit"),
         ({"1": ["a boat ."] * 2000}, None, "2,000 texts, which is past the limit"),

@@ -101,13 +101,14 @@ def _by_album(predictions: list[Told], references: Sequence[Told]) -> list[Told]
     stories = {story.story_id: story for story in references}
     has_no_albums = all(story.album_id == story.story_id for story in predictions)
     are_albums = keys <= {story.album_id for story in references} and not has_no_albums
-    if are_albums or not keys <= stories.keys():
+    if are_albums or 2 * len(keys & stories.keys()) <= len(keys):
         return predictions
-    own = [stories[story.album_id] for story in predictions]
-    return [
-        dataclasses.replace(story, album_id=reference.album_id, photos=story.photos or reference.photos)
-        for story, reference in zip(predictions, own, strict=True)
-    ]
+
+    def in_its_album(story: Told) -> Told:
+        reference = stories.get(story.album_id, story)  # An unknown id stays, and is refused by name later.
+        return dataclasses.replace(story, album_id=reference.album_id, photos=story.photos or reference.photos)
+
+    return list(map(in_its_album, predictions))
 
 
 def _by_window(stories: Sequence[Told]) -> list[Told]:
