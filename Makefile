@@ -6,10 +6,10 @@ PEERS ?= .venv-peers
 RUNS ?= runs
 BIN = $(VENV)/bin
 SAMPLES = astronaut.png rocket.jpg motorcycle_left.png coffee.png chelsea.png
-# glibc's huge pages, which `vst` turns on for itself. The benchmarks' peers get them too.
+# glibc's huge pages save XLA on a CPU its page faults. The benchmarks' peers get them too.
 export GLIBC_TUNABLES ?= glibc.malloc.hugetlb=1
 
-.PHONY: install demo test notebooks lint parity bench starter lock
+.PHONY: install demo test test-slow notebooks lint parity bench starter lock
 
 install: $(VENV)/.installed
 
@@ -25,7 +25,10 @@ demo: install
 	@echo "The reasons are in $(RUNS)/demo.html"
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow and not parity'
+
+test-slow: install
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'slow and not parity'
 
 notebooks: install
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter-execute notebooks/*.ipynb

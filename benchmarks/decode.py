@@ -35,11 +35,11 @@ def source(stories: int) -> np.ndarray:
     return np.random.default_rng(stories).integers(4, 20_000, (stories, TOKENS))
 
 
-def _floor(shape: BartShape, dtype: str, stories: int, lanes: int) -> float:
-    """Each step reads the decoder's weights, the source's keys and values, and on average half of the lanes' own."""
+def _floor(shape: BartShape, dtype: str, stories: int, samples: int) -> float:
+    """Each step reads the decoder's weights, the source's keys and values, and on average half of the samples' own."""
     encoder, decoder = bart_weights(shape)
-    cached = 2 * shape.decoder_layers * shape.d_model * TOKENS * stories * (1 + lanes / 2) * np.dtype(dtype).itemsize
-    step = machine().floor(dtype, decoder, stories * lanes, cached)
+    cached = 2 * shape.decoder_layers * shape.d_model * TOKENS * stories * (1 + samples / 2) * np.dtype(dtype).itemsize
+    step = machine().floor(dtype, decoder, stories * samples, cached)
     return machine().floor(dtype, encoder, stories * TOKENS) + TOKENS * step
 
 
@@ -65,5 +65,5 @@ def run(options: argparse.Namespace) -> Iterator[Row]:
                 for search, stories in (("nucleus", many), ("nucleus", 1), ("beam 3", 32)):
                     case = f"{search}, {stories} × {TOKENS} tokens, {dtype}"
                     work = ("decode", source(stories), search, TOKENS)
-                    floor = _floor(checkpoints.BART[options.size], dtype, stories, _SEARCHES[search].lanes)  # type: ignore[attr-defined]
+                    floor = _floor(checkpoints.BART[options.size], dtype, stories, _SEARCHES[search].width)  # type: ignore[attr-defined]
                     yield from compare(case, contenders, work, options.repeats, floor)

@@ -9,7 +9,8 @@ import numpy as np
 from jax import Array
 
 from vst_jax.decoding.loop import Search, decode
-from vst_jax.decoding.rules import Rules, Vocabulary
+from vst_jax.decoding.processors import NoRepeatNgram, PassageEnd
+from vst_jax.decoding.rules import LogitProcessor, Rules, Vocabulary
 from vst_jax.models import pretrained
 from vst_jax.models.bart import Bart, Cache, decoding_head, head_logits
 from vst_jax.parallel import Tree
@@ -21,7 +22,7 @@ def decoding_weights(base: pretrained.Pretrained) -> Tree:
     return pretrained.cast_matrices(params, module.dtype, "tokens") | {"head": head}
 
 
-@jax.jit(static_argnames=("module", "search", "length", "no_repeat_ngram"))
+@jax.jit(static_argnames=("module", "length", "no_repeat_ngram"))
 def generate(
     module: Bart,
     params: Tree,
@@ -43,7 +44,8 @@ def generate(
         return head_logits(params["head"], x[:, 0]), cache
 
     vocabulary = Vocabulary.plain(shape.vocab_size, shape.eos_token_id)
-    rules = Rules(vocabulary, jnp.ones(len(source), int), min_length, no_repeat_ngram=no_repeat_ngram)
-    cache = Cache.empty(shape, module.dtype, len(source) * search.lanes, search.group)
+    processors: list[LogitProcessor] = [NoRepeatNgram(no_repeat_ngram)] if no_repeat_ngram else []
+    rules = Rules(vocabulary, jnp.ones(len(source), int), [*processors, PassageEnd(min_length)])
+    cache = Cache.empty(shape, module.dtype, len(source) * search.width, search.group)
     keys = jax.random.split(jax.random.key(seed), len(source))
     return decode(step, cache, shape.decoder_start_token_id, length, rules, search, keys, Cache.grown)[:, 0]

@@ -8,6 +8,8 @@ if [[ ${1-} == --dry-run ]]; then
 fi
 # shellcheck disable=SC2034
 vst=${VST:-vst}
+# XLA on a CPU maps its workspace anew each step. In huge pages that saves a third of the time.
+export GLIBC_TUNABLES=${GLIBC_TUNABLES:-glibc.malloc.hugetlb=1}
 
 # Prints the comment at the top of the launcher.
 usage() {

@@ -21,7 +21,7 @@ stop() {
 }
 
 for index in "${!hosts[@]}"; do
-  command=$(quote "$vst" "$@" "$coordinator" "--processes=${#hosts[@]}" "--process_id=$index")
+  command=$(quote env "GLIBC_TUNABLES=$GLIBC_TUNABLES" "$vst" "$@" "$coordinator" "--processes=${#hosts[@]}" "--process_id=$index")
   start ssh -- "${hosts[index]}" \
     "$command & echo \$! >$record.$index; wait \$!; status=\$?; rm $record.$index; exit \$status"
 done

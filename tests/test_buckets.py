@@ -29,6 +29,7 @@ def storage():
         assert not server.strange
 
 
+@pytest.mark.slow
 def test_a_run_with_everything_in_a_bucket_resumes_and_is_scored(storage, data, short_run, capsys, monkeypatch):
     buckets.upload(data / "generated/siglip", as_path("gs://bucket/data/generated/siglip"))
     buckets.upload(data / "generated/bart", as_path("gs://bucket/data/generated/bart"))

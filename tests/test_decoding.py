@@ -6,11 +6,25 @@ import scipy.stats
 
 from vst_jax.decoding.beam import Beam
 from vst_jax.decoding.loop import decode
-from vst_jax.decoding.rules import Nudges, Rules, Vocabulary
+from vst_jax.decoding.phrases import BannedPhrases, RequiredPhrases
+from vst_jax.decoding.processors import BannedTokens, NoRepeatNgram, PassageEnd, PlanBias, RepeatPenalty
+from vst_jax.decoding.rules import Rules, Vocabulary
 from vst_jax.decoding.sampling import Counted, Greedy, Nucleus
 
 DRAWS = 20_000
 END, STOP, BANNED, SIZE, LENGTH = 0, 1, 2, 30, 48
+TOKENS = jnp.arange(SIZE)
+ENDINGS = (TOKENS > BANNED) & (TOKENS < 9)  # These join the word before them.
+CAPITAL, SMALL = 10, 11  # One word, in two letter cases.
+VOCABULARY = Vocabulary(
+    END,
+    banned=TOKENS == BANNED,
+    starts_word=TOKENS > BANNED,
+    continues_word=ENDINGS,
+    ends_sentence=TOKENS == STOP,
+    is_content_word=TOKENS > STOP,
+    lower_case=TOKENS.at[CAPITAL].set(SMALL),
+)
 
 
 def sorted_nucleus(logits, temperature, top_p):
@@ -44,26 +58,18 @@ def test_a_tiny_nucleus_is_greedy_and_nan_does_not_hang():
     assert len(draw(logits * np.nan, Nucleus(1, 1.0, 0.9), 4)) == 4
 
 
-def write(search, passages, end_bias, seeds, ngram=3, nudges=None):
+def write(search, passages, end_bias, seeds, rule=None):
     """Decodes from a random bigram model that loves the banned token."""
     table = np.float32(np.random.default_rng(0).normal(size=(SIZE, SIZE)))
     table[:, [END, STOP, BANNED]] += [end_bias, end_bias / 2, 9]
-    tokens = jnp.arange(SIZE)
-    rules = Rules(
-        Vocabulary(END, tokens == BANNED, tokens > BANNED, tokens == STOP, tokens > STOP),
-        jnp.array(passages),
-        2,
-        6,
-        ngram,
-        nudges=nudges,
-    )
+    rules = Rules(VOCABULARY, jnp.array(passages), [BannedTokens(), PassageEnd(2), rule or NoRepeatNgram(3)], reserve=6)
     keys = jax.vmap(jax.random.key)(jnp.array(seeds))
 
     def step(cache, last, position, closed):
         return jnp.asarray(table)[last], cache
 
     return np.asarray(
-        jax.jit(lambda: decode(step, jnp.zeros(len(passages) * search.lanes), END, LENGTH, rules, search, keys))()
+        jax.jit(lambda: decode(step, jnp.zeros(len(passages) * search.width), END, LENGTH, rules, search, keys))()
     )
 
 
@@ -71,10 +77,10 @@ def write(search, passages, end_bias, seeds, ngram=3, nudges=None):
 @pytest.mark.parametrize("end_bias", [-30.0, 8.0])
 def test_a_model_that_never_ends_or_always_would_still_writes_each_passage(search, end_bias):
     passages = [1, 3, 5, 5]
-    for lanes, count in zip(write(search, passages, end_bias, range(4)), passages, strict=True):
-        for lane in lanes:
-            tokens = lane[lane >= 0]
-            assert (lane[len(tokens) :] == -1).all()
+    for samples, count in zip(write(search, passages, end_bias, range(4)), passages, strict=True):
+        for sample in samples:
+            tokens = sample[sample >= 0]
+            assert (sample[len(tokens) :] == -1).all()
             assert (tokens == END).sum() == count
             assert tokens[-1] == END
             assert BANNED not in tokens
@@ -95,14 +101,14 @@ def test_a_story_depends_on_its_key_and_not_on_its_batch():
 
 def test_counted_sampling_takes_the_commonest_draw_and_makes_used_content_words_rarer():
     def told(content):
-        vocabulary = Vocabulary(0, *jnp.array([[False] * 4, [True] * 4, [True] * 4, content]))
+        vocabulary = Vocabulary.plain(4, 0).replace(is_content_word=jnp.array(content))
         logits, keys = jnp.log(jnp.array([[1e-9, 0.74, 0.25, 0.01]] * 64)), jax.random.split(jax.random.key(0), 64)
         return decode(
             lambda cache, *_: (logits, cache),
             (),
             0,
             4,
-            Rules(vocabulary, jnp.ones(64, int), repeat_penalty=5.0),
+            Rules(vocabulary, jnp.ones(64, int), [RepeatPenalty(5.0)]),
             Counted(),
             keys,
         )[:, 0]
@@ -112,24 +118,51 @@ def test_counted_sampling_takes_the_commonest_draw_and_makes_used_content_words_
     assert (told([True] * 4) == jnp.array([1, 2, 1, 0])).all(axis=1).mean() > 0.9
 
 
-@pytest.mark.parametrize("search", [Nucleus(4, 1.0, 0.9), Beam(2)])
-def test_a_required_word_is_in_its_passage_and_a_nudged_token_is_out(search):
-    word, unwanted, required = [SIZE - 1, SIZE - 2, SIZE - 3], SIZE - 4, np.full((1, 2, 2, 4), -1)
-    required[0, 1, 0, :3] = word
-    nudges = Nudges(*(jnp.full((1, 2, 1), x) for x in (unwanted, -1e9, 0)), jnp.array(required))
-    for lane in write(search, [2], 4.0, [0], 0, nudges)[0]:
-        second = lane[np.flatnonzero(lane == END)[0] :].tolist()
-        assert any(second[start : start + 3] == word for start in range(len(second)))
-        assert unwanted not in lane
+def places_after(phrase, tokens):
+    return [end for end in range(len(phrase), len(tokens) + 1) if list(tokens[end - len(phrase) : end]) == phrase]
 
 
-def test_a_boost_lasts_until_any_form_of_its_word_is_used():
-    forms, amounts, groups = (jnp.array([[row]]) for row in ([5, 6, 7, -1], [3.0, 3.0, 2.0, 0.0], [1, 1, 2, 0]))
-    nudges = Nudges(forms, amounts, groups, jnp.full((1, 1, 1, 1), -1))
-    rules = Rules(Vocabulary.plain(SIZE, END), jnp.array([1]), repeat_penalty=3.0, nudges=nudges)
+@pytest.mark.parametrize("search", [Nucleus(16, 1.0, 0.9), Beam(2)])
+@pytest.mark.parametrize("phrase", [[29, 28, 27], [29], [BANNED, 28]], ids=["long", "short", "banned"])
+def test_a_required_phrase_is_in_its_passage_as_whole_words_even_if_a_token_is_banned(search, phrase):
+    required = np.full((1, 2, 2, 4), -1)
+    required[0, 1, 0, : len(phrase)] = phrase
+    for sample in write(search, [2], 4.0, [0], RequiredPhrases(jnp.array(required)))[0]:
+        first_end, second_end = np.flatnonzero(sample == END)
+        second = sample[first_end : second_end + 1]
+        assert places_after(phrase, second)
+        assert not ENDINGS[second[places_after(phrase, second)]].any()
+        assert (sample == BANNED).sum() == phrase.count(BANNED)
 
-    def scores(word):
+
+@pytest.mark.parametrize(("asked", "written", "counts"), [(SMALL, CAPITAL, True), (CAPITAL, SMALL, False)])
+def test_a_required_word_may_gain_a_capital_but_not_lose_one(asked, written, counts):
+    rules = Rules(VOCABULARY, jnp.array([1]), [RequiredPhrases(jnp.array([[[[asked]]]]))])
+    logits = rules.apply(jnp.zeros((1, 1, SIZE)), jnp.array([[[END, written, -1, -1, -1]]]), 1)[0, 0]
+    assert (logits[STOP] == 0, logits[asked] == 0) == (counts, counts)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_exactly_the_tokens_that_would_complete_a_banned_phrase_are_masked(seed):
+    random = np.random.default_rng(seed)
+    phrases = [random.integers(3, 7, length).tolist() for length in (2, 2, 3, 3, 3, 4)] + [[9]]
+    processor = BannedPhrases(jnp.array([[(phrase[::-1] + [-1] * 4)[:4] for phrase in [*phrases, []]]]))
+    tokens = np.concatenate([np.zeros((1, 40, 1), int), random.integers(3, 7, (1, 40, 7))], axis=-1)
+    for position in range(5):
+        so_far = jnp.where(np.arange(8) <= position, tokens, -1)
+        logits = Rules(VOCABULARY, jnp.array([1]), [processor]).apply(jnp.zeros((1, 40, SIZE)), so_far, position)
+        for row, own in zip(tokens[0, :, : position + 1].tolist(), np.asarray(logits[0]), strict=True):
+            completing = {phrase[-1] for phrase in phrases if len(row) + 1 in places_after(phrase, [*row, phrase[-1]])}
+            assert set(np.flatnonzero(own)) == completing
+
+
+def test_a_plans_bias_lasts_until_any_form_of_its_word_is_used():
+    forms, biases, words = (jnp.array([[row]]) for row in ([5, 6, 7, -1], [3.0, 3.0, 2.0, 0.0], [1, 1, 2, 0]))
+    processors = [RepeatPenalty(3.0), PlanBias(forms, biases, words, repeat_penalty=3.0)]
+    rules = Rules(Vocabulary.plain(SIZE, END), jnp.array([1]), processors)
+
+    def logits_after(word):
         return rules.apply(jnp.zeros((1, 1, SIZE)), jnp.array([[[END, word, -1, -1, -1]]]), 1)[0, 0, 5:8]
 
-    np.testing.assert_allclose(scores(9), [3, 3, 2])
-    np.testing.assert_allclose(scores(5), [-np.log(4), -np.log(4), 2], rtol=1e-6)
+    np.testing.assert_allclose(logits_after(9), [3, 3, 2])
+    np.testing.assert_allclose(logits_after(5), [-np.log(4), -np.log(4), 2], rtol=1e-6)

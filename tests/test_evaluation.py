@@ -32,6 +32,7 @@ stories = st.lists(st.sampled_from("abc"), min_size=4, max_size=12).map(" ".join
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
+@pytest.mark.slow
 def test_published_figures(shared, name):
     told, references = (layouts.read(shared / f"published/{file}.json") for file in (name, "test_reference"))
     scores = evaluate(told, references)
@@ -40,6 +41,7 @@ def test_published_figures(shared, name):
         assert scores[column] == (pytest.approx(figure, abs=0.02) if HAS_JAVA or column != "meteor" else None)
 
 
+@pytest.mark.slow
 def test_the_same_stories_as_prose_score_the_same(shared):
     told, references = (layouts.read(shared / f"published/{file}.json") for file in ("chen_bart", "test_reference"))
     written = [dataclasses.replace(story, text=treebank.detokenise(story.text.split())) for story in told]

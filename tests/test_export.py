@@ -9,6 +9,7 @@ from jax.sharding import AbstractMesh, AxisType
 
 from benchmarks import shapes
 from vst_jax import parallel, recipes
+from vst_jax.decoding.sampling import Nucleus
 
 PLATFORMS = ("tpu", "cuda")
 DEVICES = parallel.Devices(AbstractMesh((16,), (parallel.AXIS,), (AxisType.Auto,)), shard_state=True)
@@ -51,8 +52,8 @@ def test_planning_and_decoding_need_no_word_between_devices(components):
         weights, rows = shapes.weights(component), shapes.inputs(component, 64)
         if component is writer:
             function, weights, rows = (
-                writer.compiled(True, 1),
-                jax.eval_shape(writer.decoding_weights, weights[0]),
+                writer.compiled(True),
+                jax.eval_shape(lambda params: (writer.decoding_weights(params), Nucleus(1, 0.9, 0.9)), weights[0]),
                 (rows, np.zeros(64, np.uint32)),
             )
         else:

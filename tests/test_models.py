@@ -59,11 +59,13 @@ def share_named(study, prepared, name, field):
 
 
 @pytest.mark.parametrize("name", LEARNED)
+@pytest.mark.slow
 def test_a_learned_selector_finds_each_photos_thing_and_the_baselines_do_not(study, prepared, name):
     assert share_named(study, prepared, name, "concepts") >= 0.8
     assert max(share_named(study, prepared, base, "concepts") for base in ("rand_rnn", "frequency_rnn")) < 0.3
 
 
+@pytest.mark.slow
 def test_the_papers_mcsm_learns_which_thing_each_photo_shows(study, prepared):
     batch, right = batches.collate(list(prepared.split("test"))), []
     plans = Pipeline.load(study[0] / "mcsm_rnn/model").plans(batch, 0)
@@ -75,10 +77,12 @@ def test_the_papers_mcsm_learns_which_thing_each_photo_shows(study, prepared):
 
 
 @pytest.mark.parametrize("name", ["inet", "ks", "mcsm_rnn", "mcsm_bart", "image_bart"])
+@pytest.mark.slow
 def test_a_writer_names_each_photos_thing(study, prepared, name):
     assert share_named(study, prepared, name, "sentences") >= 0.8
 
 
+@pytest.mark.slow
 def test_c_attn_picks_the_candidates_that_ks_attends_to(study, prepared):
     ks, model = (Pipeline.load(study[0] / name / "model", dtype="float32") for name in ("ks", "c_attn_rnn"))
     batch = batches.collate(list(prepared.split("test")))
@@ -91,6 +95,7 @@ def test_c_attn_picks_the_candidates_that_ks_attends_to(study, prepared):
 
 
 @pytest.mark.parametrize("name", SYSTEMS)
+@pytest.mark.slow
 def test_padding_changes_no_plan_and_no_story(study, prepared, name):
     """A three-photo story alone, and in a batch with noise where its last two photos would be."""
     model = Pipeline.load(study[0] / name / "model", method="greedy")
@@ -108,6 +113,7 @@ def test_padding_changes_no_plan_and_no_story(study, prepared, name):
     ("name", "part"),
     [*((name, "selector") for name in LEARNED), *((name, "writer") for name in ("ks", "mcsm_rnn", "mcsm_bart"))],
 )
+@pytest.mark.slow
 def test_more_padding_changes_no_loss(study, prepared, name, part):
     model = Pipeline.load(study[0] / name / "model")
     component, params = getattr(model, part), jax.device_put(model.model.parts[part].arrays)
@@ -124,6 +130,7 @@ def test_more_padding_changes_no_loss(study, prepared, name, part):
     np.testing.assert_allclose(*losses, rtol=1e-3, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_blinding_hides_one_photo_and_then_two_and_keeps_their_passages(study, prepared):
     writer = Pipeline.load(study[0] / "inet/model").writer
     writer.recipe.writer.blinding, writer.recipe.writer.shorten = (0.5, 0.8), 0.0
@@ -133,6 +140,7 @@ def test_blinding_hides_one_photo_and_then_two_and_keeps_their_passages(study, p
         assert (inputs["target"][..., 0] > 0).all()
 
 
+@pytest.mark.slow
 def test_systems_share_their_parts_and_a_second_run_trains_nothing(study, data, monkeypatch):
     root, systems, scores = study
     assert (root / "ssm_rnn/model/writer.safetensors").read_bytes() == (
@@ -144,6 +152,7 @@ def test_systems_share_their_parts_and_a_second_run_trains_nothing(study, data, 
     assert reproduce(systems, Sources(data / "generated/vist"), root) == scores
 
 
+@pytest.mark.slow
 def test_the_tables_hold_the_scores_beside_the_papers(study):
     text, mcsm = tables.markdown(study[2]), study[2]["mcsm_rnn"]
     (row,) = [line for line in text.splitlines() if line.startswith("| MCSM |")]

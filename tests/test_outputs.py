@@ -115,6 +115,7 @@ def test_commands_replace_their_own_files_and_the_users_only_with_overwrite(mode
     assert len((tmp_path / "told.json").read_text().splitlines()) == 8
 
 
+@pytest.mark.slow
 def test_a_smoke_run_keeps_the_users_files_names_no_path_and_can_be_moved(tmp_path, album):
     first, moved = tmp_path / "first", tmp_path / "moved"
     mine = ["data/generated/vist/mine.png", "data/prepared/README", "model/selector.txt", "data/prepared/stories/NOTES"]

@@ -69,16 +69,19 @@ def outputs(request, data, model, tmp_path_factory):
 
 
 @pytest.mark.parametrize("mode", ["jit", "pmap"])
+@pytest.mark.slow
 def test_losses_and_parameters_are_those_of_one_device(outputs, short_run, mode):
     assert_same_run(outputs / mode, short_run)
 
 
 @pytest.mark.parametrize("mode", ["jit", "pmap"])
+@pytest.mark.slow
 def test_greedy_stories_are_the_same_and_in_the_same_order(outputs, greedy_stories, mode):
     assert list(map(json.loads, (outputs / f"{mode}.jsonl").read_text().splitlines())) == greedy_stories
     assert [story["story_id"] for story in greedy_stories] == [f"train{number}" for number in range(384)]
 
 
+@pytest.mark.slow
 def test_prepared_data_is_the_same(outputs, prepared):
     ours, theirs = (batches.collate(list(data.split("train"))) for data in (Prepared.open(outputs), prepared))
     np.testing.assert_allclose(ours["features"], theirs["features"], atol=1e-4)

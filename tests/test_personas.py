@@ -29,6 +29,7 @@ from vst_jax.persona_study import study
 from vst_jax.pipeline import Pipeline
 from vst_jax.training import smoke
 from vst_jax.training.feed import Feed
+from vst_jax.training.lessons import Lessons
 from vst_jax.training.steps import optimiser, training_step
 from vst_jax.training.train import train
 from vst_jax.writers.glocal import GlocalWriter
@@ -86,6 +87,7 @@ def test_the_reader_drops_what_is_no_utterance_and_names_a_bad_record(tmp_path):
         image_chat.read(tmp_path)
 
 
+@pytest.mark.slow
 def test_p_and_s_are_the_means_of_equation_9(results, chat):
     prepared, bert = Prepared.open(results[0] / "data"), BertEmbedder(str(chat / "bert"), "float32")
     ours = Personas.from_part(ModelFolder.load(results[0] / "sepd/model").parts["personas"])
@@ -166,6 +168,15 @@ def sepd(results):
     return model.writer, model.model.parts["writer"].arrays, Feed(model.writer, stories).inputs(np.arange(8), (), None)
 
 
+@pytest.mark.slow
+def test_a_story_keeps_its_persona_when_it_is_shown_with_a_selectors_plan(sepd, results):
+    writer, _, inputs = sepd
+    stories = Lessons(Prepared.open(results[0] / "data").split("val"), np.full((8, 5, 8), -1))
+    np.testing.assert_array_equal(Feed(writer, stories).inputs(np.arange(8), (), None)["persona"], inputs["persona"])
+    assert len(set(inputs["persona"])) > 1
+
+
+@pytest.mark.slow
 def test_the_state_carries_from_one_sentence_into_the_next(sepd):
     writer, params, inputs = sepd
     other = inputs | {"target": np.where(np.arange(inputs["target"].shape[1]) == 2, 5, inputs["target"])}
@@ -177,6 +188,7 @@ def test_the_state_carries_from_one_sentence_into_the_next(sepd):
 
 
 @pytest.mark.parametrize("reads", ["plain", "embeddings", "encoder"])
+@pytest.mark.slow
 def test_a_sure_distribution_is_classified_as_its_words_are(sepd, reads):
     trained, _, inputs = sepd
     recipe = dataclasses.replace(
@@ -202,6 +214,7 @@ def test_a_sure_distribution_is_classified_as_its_words_are(sepd, reads):
     np.testing.assert_allclose(soft, -hard.mean(), rtol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_classifiers_loss_moves_the_generator_and_not_the_classifiers(sepd, results, monkeypatch):
     writer, params, inputs = sepd
     monkeypatch.setattr(writer.recipe.writer, "alpha", 0.0)
@@ -218,6 +231,7 @@ def test_the_classifiers_loss_moves_the_generator_and_not_the_classifiers(sepd, 
     assert not (results[0] / "sepd/checkpoints/classifier").exists()
 
 
+@pytest.mark.slow
 def test_the_study_finds_what_was_planted(results):
     found, text = results[1], persona_tables.markdown(results[1])
     assert all(own[part]["mean"] > 95 for own in found["classifiers"].values() for part in ("folds", "split"))
@@ -229,6 +243,7 @@ def test_the_study_finds_what_was_planted(results):
     assert f"| {voiced['rouge_l']:.1f} | 78.1 / 79.4 / 31.3 / 35.0 / 73.9 | 59.6 | 16.89 |" in text
 
 
+@pytest.mark.slow
 def test_tell_takes_a_persona_by_name_and_lists_the_nearest_to_an_unknown_one(results, album):
     teller, blind = (Storyteller.load(results[0] / name / "model") for name in ("sepd", "glocal"))
     stories = [teller.tell(album, persona=name.upper()) for name in WORDS]
@@ -242,6 +257,7 @@ def test_tell_takes_a_persona_by_name_and_lists_the_nearest_to_an_unknown_one(re
     assert blind.tell(album).sentences[0].startswith("We went to the beach")
 
 
+@pytest.mark.slow
 def test_evaluate_gives_the_personas_beside_the_baseline(results, data, capsys):
     root, found = results
     command = ["evaluate", f"--predictions={root}/sepd/test.jsonl", f"--references={data}/generated/vist", "--nometeor"]
@@ -256,6 +272,7 @@ def test_evaluate_gives_the_personas_beside_the_baseline(results, data, capsys):
     assert f"judge       {scores['model']['judge']:7.2f}{scores['baseline']['judge']:9.2f}\n" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_model_can_discover_its_own_personas(results, data, chat, album, tmp_path):
     recipe = small("lepc", data, chat)
     recipe.classifier.personas, recipe.classifier.count, recipe.classifier.reads = "discovered", 6, "plain"
@@ -276,6 +293,7 @@ def test_a_model_can_discover_its_own_personas(results, data, chat, album, tmp_p
     assert [path.name for path in sorted((tmp_path / "checkpoints").iterdir())] == ["classifier", "discovery", "writer"]
 
 
+@pytest.mark.slow
 def test_the_papers_sizes_run_for_a_few_steps(results, data, chat, tmp_path):
     recipe = recipes.load("sepc")
     recipe.data, recipe.sample_stories = small("sepc", data, chat).data, 0

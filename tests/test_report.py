@@ -203,3 +203,11 @@ def test_the_page_works_in_a_browser_at_a_phones_width_and_text_stays_text(story
     assert (found["images"], found["fits"]) == ([True] * 5, True)
     assert found["text"].count(HOSTILE) >= 11
     assert photo.name in found["text"]
+
+
+def test_a_long_albums_maps_or_none_at_all_are_refused_with_what_to_pass(model, album):
+    story = Storyteller.load(model).tell(album * 2)
+    for maps, message in ((story.maps, r"2 windows; .*story.maps.0."), (None, "only MCSM")):
+        for name in ("correlation_map", "clique_graph", "cliques_against_tau", "labelled", "to_networkx"):
+            with pytest.raises(UserError, match=message):
+                getattr(report, name)(maps)

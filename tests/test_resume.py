@@ -85,6 +85,7 @@ def test_after_kills_at_any_moment_the_model_has_the_same_bits(command, tmp_path
     assert not list(tmp_path.rglob("*draft"))
 
 
+@pytest.mark.slow
 def test_sigterm_saves_and_the_run_goes_on_with_other_hosts_and_devices(command, short_run, tmp_path):
     workdir, rare = tmp_path / "run", "--config.checkpoint_every=1000"
     for stage, step, processes, flags in [("selector", 3, 1, []), ("writer", 9, 2, ["--config.shard_state"])]:
@@ -98,6 +99,7 @@ def test_sigterm_saves_and_the_run_goes_on_with_other_hosts_and_devices(command,
 
 
 @pytest.mark.parametrize(("lost", "how"), [(1, signal.SIGKILL), (0, signal.SIGSTOP)], ids=["dead", "silent"])
+@pytest.mark.slow
 def test_a_lost_peer_ends_the_other_with_a_message(command, tmp_path, lost, how):
     running = Processes([*command, "--config.selector.schedule.epochs=9999", "--peer_timeout=10"], 2)
     running.wait_for(lambda: metrics(tmp_path / "run"))
@@ -109,6 +111,7 @@ def test_a_lost_peer_ends_the_other_with_a_message(command, tmp_path, lost, how)
     assert "lost contact with another host" in errors or "another task died" in errors
 
 
+@pytest.mark.slow
 def test_a_mistake_is_one_line_on_every_host_and_leaves_the_workdir_free(command, tmp_path):
     for status, errors in Processes([*command, "--config.writer.schedule.batch_size=6"], 2, 2).finish():
         assert (status, errors.splitlines()[-1].startswith("vst: the writer stage's batch_size, 6,")) == (2, True), (
@@ -117,6 +120,7 @@ def test_a_mistake_is_one_line_on_every_host_and_leaves_the_workdir_free(command
     assert not (tmp_path / "run/run.json").exists()
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_damages_nothing(command, short_run, tmp_path, monkeypatch, capsys):
     workdir = shutil.copytree(short_run, tmp_path / "run", ignore=shutil.ignore_patterns("model"))
     shutil.rmtree(workdir / "checkpoints/writer")

@@ -101,7 +101,7 @@ def test_generate_rewrites_only_the_stories_that_fail_and_none_is_returned_if_al
     again = [record["text"] for record in generate(pipeline, prepared, "test")]
     assert [old != new for old, new in zip(usual, again, strict=True)] == [text == usual[3] for text in usual]
     monkeypatch.setattr(sensitive, "offends", lambda text: True)
-    with pytest.raises(UserError, match="words that no story may use"):
+    with pytest.raises(UserError, match="that no story may use"):
         generate(pipeline, prepared, "test")
 
 

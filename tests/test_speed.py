@@ -15,6 +15,7 @@ from packaging.requirements import Requirement
 from vst_jax import Storyteller, parallel
 from vst_jax.models import ready
 from vst_jax.parallel import one_device
+from vst_jax.pipeline import Pipeline
 from vst_jax.training import smoke
 
 
@@ -42,6 +43,16 @@ def test_new_lengths_photo_counts_and_batch_sizes_compile_only_a_few_programs(te
     assert 3 <= programs.count("generate") <= 9
 
 
+def test_another_temperature_or_top_p_compiles_nothing(model, album, caplog):
+    pipeline = Pipeline.load(model)
+    teller = Storyteller(pipeline)
+    usual = teller.tell(album)
+    caplog.set_level("DEBUG", "jax._src.interpreters.pxla")
+    pipeline.model.recipe.decoding.temperature, pipeline.model.recipe.decoding.top_p = 5, 0.99
+    assert teller.tell(album).text != usual.text
+    assert "Compiling" not in caplog.text
+
+
 @pytest.mark.parametrize("rows", range(1, 70, 4))
 def test_on_a_cpu_at_most_half_of_a_batch_is_padding(rows, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: "cpu")
@@ -52,6 +63,7 @@ def test_on_a_cpu_at_most_half_of_a_batch_is_padding(rows, monkeypatch):
     assert sum(sizes) - rows <= sizes[-1] / 2
 
 
+@pytest.mark.slow
 def test_memory_stays_flat_over_a_thousand_stories(teller):
     batch, sizes = albums(np.random.default_rng(1), 100), []
     for seed in range(12):

@@ -42,6 +42,15 @@ def test_it_sees_what_is_in_real_photos_and_writes_for_reading(teller):
         assert not re.search(r"\b(location|organization)\b", story.text)
 
 
+def test_words_of_several_tokens_names_and_phrases_are_put_in_and_kept_out_whole(teller):
+    photos = [Path(*skimage.data.__path__, name) for name in ("astronaut.png", "motorcycle_left.png", "coffee.png")]
+    story = teller.tell(photos, include="location@1, New York@2, John@3", exclude="ASTRONAUTS, a cup")
+    for passage, phrase in zip(story.sentences, ("location", "New York", "John"), strict=True):
+        assert re.search(rf"\b{phrase}\b.*[.!?]$", passage)
+        assert len(passage.split()) < 20
+    assert not re.search(r"astronaut|\ba cup\b", story.text, re.IGNORECASE)
+
+
 @pytest.mark.parametrize(
     "path", sorted(Path(__file__).parents[1].glob("notebooks/*.ipynb")), ids=lambda path: path.stem
 )

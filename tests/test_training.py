@@ -113,6 +113,7 @@ def test_the_first_stage_moves_the_projection_alone(recipe, data, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["mcsm_bart", "c_attn_rnn"])
+@pytest.mark.slow
 def test_the_papers_own_settings_train_and_tell(recipe, data, album, tmp_path, name):
     paper = recipes.load(name)
     paper.data, paper.writer.base, paper.selector.width, paper.writer.width = recipe.data, recipe.writer.base, 8, 8
@@ -133,6 +134,22 @@ def test_a_workdir_is_kept_from_other_recipes_other_runs_and_strangers(short, mo
     (tmp_path / "model").mkdir()
     with pytest.raises(UserError, match="model: is not from a run"):
         train(short, data, tmp_path)
+
+
+@pytest.mark.parametrize("setting", ["picks", "threshold"])
+def test_how_plans_are_made_may_change_on_resume_only_if_the_writer_does_not_learn_from_them(
+    recipe, prepared, tmp_path, setting
+):
+    def resume_with_other_plans(planned):
+        recipe.writer.planned = planned
+        changed = dataclasses.replace(recipe, selector=dataclasses.replace(recipe.selector, **{setting: 1}))
+        with open_workdir(tmp_path / str(planned)) as workdir:
+            workdir.claim(recipe, prepared)
+            workdir.claim(changed, prepared)
+
+    resume_with_other_plans(0.0)
+    with pytest.raises(UserError, match=rf"config.selector.{setting} was"):
+        resume_with_other_plans(0.5)
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_checkpoint(short, data, tmp_path, monkeypatch):

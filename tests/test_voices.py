@@ -1,13 +1,15 @@
 """What the bundled model adds to the papers, on the generated corpus: voices, ranking, steering and fine-tuning."""
 
+import dataclasses
 import json
+import re
 
 import numpy as np
 import pytest
 
 from tests.chat import WORDS
 from tests.test_storyteller import THINGS, photos_of
-from vst_jax import Storyteller, UserError, recipes
+from vst_jax import Inspector, Storyteller, UserError, recipes
 from vst_jax.cli.main import run
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.concepts.ranking import Ranker, Sight, freshest
@@ -59,19 +61,30 @@ def test_words_can_be_put_in_and_kept_out(teller, voiced, album, capsys):
 
 
 @pytest.mark.parametrize(
-    ("wishes", "message"),
+    ("options", "message"),
     [
         ({"include": "goat@9"}, "goat@9 names no photo"),
         ({"include": "goat", "exclude": "goat"}, "is excluded"),
+        ({"include": "the goat", "exclude": "goat"}, "is excluded"),
         ({"include": "<b>"}, "not a word"),
         ({"include": "zyzzyva"}, "cannot spell"),
         ({"include": "goat@1 barn@1 kite@1 boat@1"}, "no room for 'boat'"),
         ({"strength": 1.0}, "needs a persona"),
     ],
 )
-def test_a_wish_that_cannot_be_met_says_why(teller, album, wishes, message):
+def test_an_option_that_cannot_be_met_says_why(teller, album, options, message):
     with pytest.raises(UserError, match=message):
-        teller.tell(album, **wishes)
+        teller.tell(album, **options)
+
+
+def test_a_phrase_stays_whole_and_the_inspector_explains_the_plan_that_was_told(teller, voiced):
+    photos = photos_of(THINGS)
+    story = teller.tell(photos, include="the  kite@2, boat", exclude="The Horse, fence")
+    assert "the kite" in story.sentences[1].lower()
+    assert story.concepts[1][0] == "the kite"
+    assert "the horse" in teller.tell(photos).text
+    assert not re.search("the horse|fence", story.text, re.IGNORECASE)
+    assert Inspector.load(voiced).maps(story).candidates == story.maps.candidates
 
 
 def test_a_long_album_opens_once_and_closes_once(teller):
@@ -119,6 +132,13 @@ def test_ranking_prefers_what_the_selector_expects_and_the_person_in_the_photo()
         sight = Sight(3.0 * (np.array([lexicon.words]) == shown), {})
         assert np.argmax(ranker.scores([["He smiled."], ["She smiled."]], sight)) == (shown == "woman")
     assert concepts_in("singing, playing and growing") == ["sing", "play", "grow"]
+
+
+def test_a_placeholder_is_no_concept_and_a_features_width_does_not_make_it_siglips():
+    lexicon = Lexicon.from_part(ModelFolder.load(STARTER).parts["lexicon"])
+    assert lexicon.spell(lexicon.concepts_of("[female] saw a male lion with [male] .")) == ["male", "lion"]
+    other_backbone = dataclasses.replace(lexicon, photo_centre=lexicon.photo_centre[::-1])
+    assert (lexicon.features_are_siglip, other_backbone.features_are_siglip) == (True, False)
 
 
 def test_a_model_is_fine_tuned_on_a_users_own_stories(voiced, tmp_path, capsys):

@@ -58,7 +58,7 @@ class Inspector:
             places = story.seen.windows[window][0]
             rows = [[lexicon.ids[word] for word in story.tags[place] if word in lexicon.ids] for place in places]
             tags = padded(rows, config.tags)
-            candidates, ties = lexicon.candidates(tags, config)
+            candidates, ties = lexicon.candidates(tags, config, story.excluded)
             arrays = {"features": story.seen.features[places], "tags": tags, "candidates": candidates, "ties": ties}
             story = batches.filled(arrays)
         lexicon.check_features(story["features"])

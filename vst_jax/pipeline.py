@@ -79,7 +79,7 @@ class Pipeline:
     def with_candidates(self, batch: Batch) -> Batch:
         lexicon, config = self.lexicon, self.model.recipe.data
         graphs = [
-            lexicon.candidates(tags, config, [lexicon.forms.get(word, -1) for word in words])
+            lexicon.candidates(tags, config, words)
             for tags, words in zip(batch["tags"], batch.get("excluded", itertools.repeat(())), strict=False)
         ]
         candidates, ties = map(np.stack, zip(*graphs, strict=True))
@@ -91,7 +91,7 @@ class Pipeline:
     def run(
         self, batches: Iterable[Batch], seed: int, samples: int = 1, readable: bool = True
     ) -> Iterator[list[Draft]]:
-        """The drafts of each batch, which holds `features`, `tags`, `photo_mask` and `roles`, and any wishes.
+        """The drafts of each batch, which holds `features`, `tags`, `photo_mask` and `roles`, and any options.
 
         The host searches one batch's cliques while the devices write another's stories.
         """
@@ -104,20 +104,22 @@ class Pipeline:
             concepts, seeds = [plan.concepts for plan in plans], _story_seeds(batch, seed)
             told = self.writer.write(self._writer_weights, batch, concepts, seeds, samples, readable)
             if any(len(own) < samples for own in told):
-                raise UserError("every try at this story had words that no story may use; try another seed")
+                raise UserError(
+                    "every try at this story had words that are excluded, or that no story may use; try another seed"
+                )
             yield [self._draft(batch, story, *made) for story, made in enumerate(zip(plans, told, strict=True))]
 
     def _steered(self, plan: Plan, batch: Batch, story: int) -> Plan:
         """With the user's own τ or plan, and the words to include."""
-        wishes: dict[str, Any] = {name: batch[name][story] for name in ("tau", "plan", "included") if name in batch}
-        if wishes.get("tau") is not None:
+        options: dict[str, Any] = {name: batch[name][story] for name in ("tau", "plan", "included") if name in batch}
+        if options.get("tau") is not None:
             if not (maps := plan.maps):
                 raise UserError("tau needs a model whose selector is MCSM")
-            plan = clique_plan(maps.candidates, maps.m_c, maps.m_i, self.model.recipe.selector.cliques, wishes["tau"])
-        concepts = wishes.get("plan") or plan.concepts
+            plan = clique_plan(maps.candidates, maps.m_c, maps.m_i, self.model.recipe.selector.cliques, options["tau"])
+        concepts = options.get("plan") or plan.concepts
         # Some selectors pick words that are no candidates.
         concepts = [[word for word in own if word not in sensitive.WORDS] for own in concepts]
-        included = wishes.get("included") or [[]] * len(concepts)
+        included = options.get("included") or [[]] * len(concepts)
         joined = [list(dict.fromkeys([*wanted, *own])) for wanted, own in zip(included, concepts, strict=True)]
         return Plan(joined, plan.maps)
 
@@ -125,10 +127,11 @@ class Pipeline:
         recipe, photos = self.model.recipe, len(plan.concepts)
         scores = -np.arange(len(samples), dtype=float)
         if recipe.decoding.method == "nucleus" and recipe.decoding.candidates > 1:
-            fits = self.lexicon.fits(batch["seen" if "seen" in batch else "features"][story][:photos])
-            excluded = batch["excluded"][story] if "excluded" in batch else ()
+            fits = np.zeros((photos, len(self.lexicon.words)), np.float32)
+            if "seen" in batch or self.lexicon.features_are_siglip:
+                fits = self.lexicon.fits(batch["seen" if "seen" in batch else "features"][story][:photos])
             sight = Sight(fits, plan.maps.chances() if plan.maps else {})
-            scores = np.array(Ranker(self.lexicon, recipe.ranking).scores(samples, sight, excluded))
+            scores = np.array(Ranker(self.lexicon, recipe.ranking).scores(samples, sight))
         order = np.argsort(-scores, kind="stable")
         tags = [self.lexicon.spell(row) for row in batch["tags"][story][:photos]]
         candidates = self.selector.candidate_words(batch, story)

@@ -38,6 +38,7 @@ class StoryRecord:
     # None for a selector other than MCSM. Past five photos, a list with one record for each window.
     maps: Maps | list[Maps | None] | None = dataclasses.field(repr=False, compare=False)
     seen: Seen = dataclasses.field(repr=False, compare=False)
+    excluded: list[str] = dataclasses.field(repr=False, compare=False)  # What the user kept out, in all its forms.
 
     @property
     def photos(self) -> list[str | None]:

@@ -72,27 +72,27 @@ class Storyteller:
     ) -> Story:
         """A story for paths, a folder, PIL images or arrays. The same seed gives the same story.
 
-        Each word to `include` goes to the photo that it fits best or, as in "cake@2", to the one named. `strength` is
-        that of the persona, from 0 to 4.
+        Each word or phrase to `include` goes to the photo that it fits best or, as in "cake@2", to the one named.
+        `strength` is that of the persona, from 0 to 4.
         """
         check_keywords(unknown, _KEYWORDS)
         return self.tell_many([photos], persona, seed, include=include, exclude=exclude, strength=strength)[0]
 
     def tell_many(
-        self, albums: Iterable[Album], persona: str | None = None, seed: int = 0, **wishes: Any
+        self, albums: Iterable[Album], persona: str | None = None, seed: int = 0, **options: Any
     ) -> list[Story]:
         """A story for each album, in batches. It takes the keywords of `tell`."""
         if isinstance(albums, str) or not isinstance(albums, Iterable):
             raise UserError(f"tell_many takes a list of albums; for one album, such as {albums}, call tell")
         listed = list(map(list_album, albums))  # Any wrong name is found before the long work.
-        return [stories[0] for stories in self._tell(map(self._see, listed), persona, seed, 1, **wishes)]
+        return [stories[0] for stories in self._tell(map(self._see, listed), persona, seed, 1, **options)]
 
     def tell_samples(
-        self, photos: Album, samples: int, persona: str | None = None, seed: int = 0, **wishes: Any
+        self, photos: Album, samples: int, persona: str | None = None, seed: int = 0, **options: Any
     ) -> list[Story]:
         """Several different stories for one album, from one plan. It takes the keywords of `tell`."""
         check_number("samples", samples, int, 1, MAX_SAMPLES)
-        return next(self._tell([self._see(list_album(photos))], persona, seed, samples, **wishes))
+        return next(self._tell([self._see(list_album(photos))], persona, seed, samples, **options))
 
     def retell(
         self,
@@ -102,7 +102,7 @@ class Storyteller:
         *,
         tau: float | None = None,
         plan: Sequence[Words] | None = None,
-        **wishes: Any,
+        **options: Any,
     ) -> Story:
         """Tells a story's album again, without the work on its photos. It takes the keywords of `tell`.
 
@@ -120,7 +120,7 @@ class Storyteller:
         words = plan and [plain_words(own, "plan") for own in plan]
         if unsaid := [word for own in words or () for word in own if sensitive.offends(word)]:
             raise UserError(f"plan: {unsaid[0]!r} is a word that the model never uses")
-        return next(self._tell([story.seen], persona, seed, 1, tau, words, **wishes))[0]
+        return next(self._tell([story.seen], persona, seed, 1, tau, words, **options))[0]
 
     def _see(self, photos: list[Photo]) -> Seen:
         lexicon, data = self._pipeline.lexicon, self._pipeline.model.recipe.data
@@ -164,7 +164,8 @@ class Storyteller:
         for seen in albums:
             parts = list(itertools.islice(drafts, len(seen.windows)))
             told = _choose(parts, samples, recipe.ranking.heard)
-            yield [_story(seen, parts, passages, personas.names[voice] if voice >= 0 else None) for passages in told]
+            name = personas.names[voice] if voice >= 0 else None
+            yield [_story(seen, parts, passages, name, steering.excluded) for passages in told]
 
     def _windows(self, seen: Seen, steering: Steering, plan: list[list[str]] | None) -> Iterator[batches.Example]:
         lexicon, data = self._pipeline.lexicon, self._pipeline.model.recipe.data
@@ -193,7 +194,7 @@ def _choose(windows: list[Draft], samples: int, penalty: float) -> list[list[str
     return stories
 
 
-def _story(seen: Seen, windows: list[Draft], passages: list[str], persona: str | None) -> Story:
+def _story(seen: Seen, windows: list[Draft], passages: list[str], persona: str | None, excluded: list[str]) -> Story:
     """Puts the windows together. A blank photo gets a passage that says so, and no tags or concepts."""
     maps = [window.plan.maps for window in windows]
     sentences = dict(zip(seen.shown, passages, strict=True))
@@ -207,4 +208,5 @@ def _story(seen: Seen, windows: list[Draft], passages: list[str], persona: str |
         persona=persona,
         maps=maps if len(maps) > 1 else next(iter(maps), None),
         seen=seen,
+        excluded=excluded,
     )

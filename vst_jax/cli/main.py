@@ -4,8 +4,6 @@ import gc
 import importlib
 import io
 import logging
-import os
-import platform
 import signal
 import sys
 
@@ -58,18 +56,7 @@ def run(argv: list[str]) -> int:
     return 0
 
 
-def _restart_with_huge_pages() -> None:
-    """XLA on CPU maps a step's workspace anew each step; in small pages, the faults take a third of the time.
-
-    glibc reads this setting only when a process starts.
-    """
-    started_as_vst = sys.argv[1:] and sys.orig_argv[-len(sys.argv) + 1 :] == sys.argv[1:]
-    if started_as_vst and platform.libc_ver()[0] == "glibc" and "GLIBC_TUNABLES" not in os.environ:
-        os.execve(sys.executable, sys.orig_argv, os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"})
-
-
 def main() -> None:
-    _restart_with_huge_pages()
     log = logging.getLogger("vst_jax")
     handler = logging.StreamHandler()
     handler.setFormatter(_PrintableFormatter())

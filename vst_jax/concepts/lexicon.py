@@ -50,7 +50,8 @@ class Lexicon:
 
     def concepts_of(self, text: str) -> list[int]:
         """The ids for those of a text's words that are known forms of a concept."""
-        return [concept for word in re.findall("[a-z]+", text.lower()) if (concept := self.forms.get(word, -1)) >= 0]
+        words = re.findall(r"\[\w+\]|[a-z]+", text.lower())  # VIST's "[male]" is not the word "male".
+        return [concept for word in words if (concept := self.forms.get(word, -1)) >= 0]
 
     @functools.cached_property
     def rarities(self) -> Float[np.ndarray, " words"]:
@@ -80,16 +81,20 @@ class Lexicon:
         return tagger.tag(features, self.tag_vectors, self.tag_counts, config.tag_prior, config.tags, excluded)
 
     def candidates(
-        self, tags: Int[np.ndarray, "photos tags"], config: DataConfig, excluded: Sequence[int] = ()
+        self, tags: Int[np.ndarray, "photos tags"], config: DataConfig, excluded: Sequence[str] = ()
     ) -> tuple[np.ndarray, np.ndarray]:
         """Returns the graph's candidates and their ties, without the `excluded` and those that no story may use."""
-        return self.graph.candidates(tags, config, [*excluded, *self.unsaid])
+        return self.graph.candidates(tags, config, [*(self.forms.get(word, -1) for word in excluded), *self.unsaid])
+
+    @property
+    def features_are_siglip(self) -> bool:
+        """Whether the photo features lie in the space of the tags. Their width does not say: many models have 768."""
+        return np.array_equal(self.photo_centre, self.siglip_centre)
 
     def fits(self, features: Float[np.ndarray, "photos width"]) -> Float[np.ndarray, "photos words"]:
         """How well each centred SigLIP feature shows each tag; zero for the other words."""
         fits = np.zeros((len(features), len(self.words)), np.float32)
-        if features.shape[1] == self.tag_vectors.shape[1]:
-            fits[:, self.tag_counts > 0] = tagger.standard_cosines(features, self.tag_vectors)
+        fits[:, self.tag_counts > 0] = tagger.standard_cosines(features, self.tag_vectors)
         return fits
 
     def check_features(self, features: Float[np.ndarray, "photos features"]) -> None:

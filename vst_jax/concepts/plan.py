@@ -55,6 +55,14 @@ class Maps:
         return photo, self.candidates[photo][place]
 
 
+def check_maps(maps: object) -> None:
+    """Refuses what `Story.maps` holds when it is not the maps of one window."""
+    if isinstance(maps, list):
+        raise UserError(f"this album was planned in {len(maps)} windows; pass the maps of one, such as story.maps[0]")
+    if not isinstance(maps, Maps):
+        raise UserError(f"this takes a story's maps, which only MCSM makes, and not {type(maps).__name__}")
+
+
 @dataclasses.dataclass(frozen=True)
 class Plan:
     concepts: list[list[str]]  # For each photo.

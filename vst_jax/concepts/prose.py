@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 
 from vst_jax.errors import UserError
 
@@ -24,6 +25,12 @@ def cleaned(text: str, source: object = "a text") -> str:
     if len(text) > MAX_CHARACTERS:
         raise UserError(f"{source}: a text of {len(text):,} characters is past the limit of {MAX_CHARACTERS:,}")
     return " ".join(unicodedata.normalize("NFC", text.encode(errors="replace").decode()).split())
+
+
+def mentions(text: str, phrases: Iterable[str]) -> bool:
+    """Says whether a text has any of the phrases as whole words, in any letter case."""
+    pattern = "|".join(map(re.escape, phrases))
+    return bool(pattern) and bool(re.search(rf"\b(?:{pattern})\b", text, re.IGNORECASE))
 
 
 def capitalise(text: str) -> str:

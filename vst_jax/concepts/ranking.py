@@ -3,7 +3,7 @@
 import collections
 import dataclasses
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -83,13 +83,12 @@ class Ranker:
             return 0.0
         return min(max((fit[ids["woman"]] - fit[ids["man"]]) * (1 if men else -1) - _ABSENT, 0), 2)
 
-    def scores(self, stories: Sequence[Sequence[str]], sight: Sight, excluded: Collection[str] = ()) -> list[float]:
+    def scores(self, stories: Sequence[Sequence[str]], sight: Sight) -> list[float]:
         totals = self.consensus(stories)
         for index, story in enumerate(stories):
             for name, amount in self.measures(story, sight).items():
                 totals[index] += _SIGNS[name] * getattr(self.config, name) * amount
-            text = " ".join(story)
-            if len(set(story)) < len(story) or not set(excluded).isdisjoint(_tokens(text)):
+            if len(set(story)) < len(story):
                 totals[index] -= _FORBIDDEN
         return totals.tolist()
 

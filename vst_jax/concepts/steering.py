@@ -1,4 +1,4 @@
-"""Words that a user wants in a story, or out of it."""
+"""Words and phrases that a user wants in a story, or out of it."""
 
 import dataclasses
 import re
@@ -8,27 +8,35 @@ from typing import Self
 import numpy as np
 
 from vst_jax.arrays import Float, Int
-from vst_jax.concepts import sensitive
+from vst_jax.concepts import prose, sensitive
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.errors import UserError
 
-Words = str | Iterable[str]  # A string holds words between commas or spaces.
-MAX_INCLUDED, MAX_EXCLUDED = 3, 50  # For each photo; for a story.
-_WORD = re.compile(r"([^\W\d_]+(?:[-'][^\W\d_]+)*)(?:@(\d+))?")
+Words = str | Iterable[str]  # A string holds words or phrases between commas.
+MAX_INCLUDED = 3  # For each photo.
+MAX_EXCLUDED = 50  # For a story.
+_WORD = r"[^\W\d_]+(?:[-'][^\W\d_]+)*"
+_ENTRY = re.compile(rf"({_WORD}(?: {_WORD})*)(?:@(\d+))?")
+_SEPARATOR = re.compile(r",|(?<=\d)\s")  # A photo's number ends an entry too.
 
 
-def _parsed(words: Words, flag: str) -> list[tuple[str, str | None]]:
+def _entries(words: Words, flag: str) -> list[tuple[str, str | None]]:
+    """Returns each distinct word or phrase, with the number after its @ if it has one."""
     texts = [words] if isinstance(words, str) or not isinstance(words, Iterable) else list(words)
     if others := [text for text in texts if not isinstance(text, str)]:
         raise UserError(f"{flag}: takes words, and {others[0]!r} is none")
-    given = " ".join(texts).replace(",", " ").split()
-    if bad := [word for word in given if not (match := _WORD.fullmatch(word)) or (match[2] and flag != "include")]:
-        raise UserError(f"{flag}: {bad[0]!r} is not a word{', or WORD@PHOTO' * (flag == 'include')}")
-    return list(dict.fromkeys((word, photo or None) for word, photo in _WORD.findall(" ".join(given))))
+    entries = []
+    for entry in filter(None, (prose.cleaned(part, flag) for text in texts for part in _SEPARATOR.split(text))):
+        match = _ENTRY.fullmatch(entry)
+        if not match or (match[2] and flag != "include"):
+            raise UserError(f"{flag}: {entry!r} is not a word or a phrase{', or WORD@PHOTO' * (flag == 'include')}")
+        entries.append((match[1], match[2]))
+    return list(dict.fromkeys(entries))
 
 
 def plain_words(words: Words, flag: str) -> list[str]:
-    return [word for word, _ in _parsed(words, flag)]
+    """Returns the single words, whether commas or spaces part them."""
+    return [word for phrase, _ in _entries(words, flag) for word in phrase.split()]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,13 +47,13 @@ class Steering:
 
     @classmethod
     def parse(cls, lexicon: Lexicon, include: Words, exclude: Words) -> Self:
-        unwanted = {word.lower() for word in plain_words(exclude, "exclude")}
+        unwanted = {phrase.lower() for phrase, _ in _entries(exclude, "exclude")}
         if len(unwanted) > MAX_EXCLUDED:
             raise UserError(f"exclude takes at most {MAX_EXCLUDED} words, not {len(unwanted)}")
         unwanted = {form for word in unwanted for form in lexicon.all_forms(word)}
-        included = [(word, int(photo) - 1 if photo else None) for word, photo in _parsed(include, "include")]
+        included = [(word, int(photo) - 1 if photo else None) for word, photo in _entries(include, "include")]
         for word, _ in included:
-            if word.lower() in unwanted or sensitive.offends(word):
+            if prose.mentions(word, unwanted) or sensitive.offends(word):
                 raise UserError(f"include: {word!r} is excluded, by you or as a word that the model never uses")
         return cls(lexicon, included, sorted(unwanted))
 

@@ -1,9 +1,8 @@
-"""Searches that pick one token a lane: greedy, nucleus sampling, and GLACNet's."""
-
-import dataclasses
+"""Searches that pick one token for each sample: greedy, nucleus sampling, and GLACNet's."""
 
 import jax
 import jax.numpy as jnp
+from flax import struct
 from jax import Array
 
 from vst_jax.arrays import Float, Int
@@ -17,21 +16,22 @@ def in_blocks(scores: Float[Array, "*rows size"], fill: float) -> Float[Array, "
     return jnp.pad(scores, padding, constant_values=fill).reshape(*scores.shape[:-1], -1, BLOCK)
 
 
-@dataclasses.dataclass(frozen=True)
-class Greedy:
-    lanes: int = 1
+class Greedy(struct.PyTreeNode):
+    """Picks the likeliest token. The samplers differ from it only in `pick`."""
+
+    width: int = struct.field(pytree_node=False, default=1)
     group = 1
 
     def pick(self, logits: Float[Array, "rows vocabulary"], keys: Array, position: Array) -> Int[Array, " rows"]:
         return logits.argmax(axis=-1)
 
     def begin(self, tokens: Array, keys: Array) -> Array:
-        return jax.vmap(lambda key: jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(self.lanes)))(keys).ravel()
+        return jax.vmap(lambda key: jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(self.width)))(keys).ravel()
 
     def advance(self, state: State, logits: Array, rules: Rules) -> State:
         logits = rules.apply(logits, state.tokens, state.position)
         picked = self.pick(logits.reshape(-1, logits.shape[-1]), state.search, state.position)
-        picked = jnp.where(rules.finished(state.tokens), -1, picked.reshape(-1, self.lanes))
+        picked = jnp.where(rules.finished(state.tokens), -1, picked.reshape(-1, self.width))
         tokens = state.tokens.at[..., state.position + 1].set(picked)
         return state.replace(tokens=tokens, done=rules.finished(tokens).all(axis=1))
 
@@ -39,7 +39,6 @@ class Greedy:
         return state.tokens
 
 
-@dataclasses.dataclass(frozen=True)
 class Nucleus(Greedy):
     """Exact top-p sampling (Holtzman et al. 2019) with no sort.
 
@@ -76,11 +75,10 @@ class Nucleus(Greedy):
         return jax.lax.while_loop(lambda carry: ~carry[2].all(), draw, first)[1]
 
 
-@dataclasses.dataclass(frozen=True)
 class Counted(Greedy):
     """GLACNet's (Kim et al. 2018): the commonest of many draws. It goes with a `repeat_penalty` of 5."""
 
-    draws: int = 100
+    draws: int = struct.field(pytree_node=False, default=100)
 
     def pick(self, logits: Array, keys: Array, position: Array) -> Array:
         def commonest(logits: Array, key: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from vst_jax.concepts.plan import Maps
+from vst_jax.concepts.plan import Maps, check_maps
 from vst_jax.report.exports import to_networkx
 from vst_jax.report.figure import PHOTO_COLOURS, PLAN, REST, Figure
 
@@ -15,6 +15,7 @@ _COUNTED = 20_000  # Cliques at one τ.
 
 def clique_graph(maps: Maps, nodes: int = 45, cliques: int = 8) -> Figure:
     """The graph at the search's τ, cut to its strongest nodes, beside the best candidate cliques and their scores."""
+    check_maps(maps)
     figure = Figure(13, 7)
     left, right = figure.subplots(1, 2, width_ratios=[3, 2])
     _draw_ring(left, maps, nodes)
@@ -65,6 +66,7 @@ def _draw_scores(axes: Any, maps: Maps, cliques: int) -> None:
 
 def cliques_against_tau(maps: Maps, steps: int = 15) -> Figure:
     """How many maximal cliques there are, and how large, as τ falls to a little below where the search ended."""
+    check_maps(maps)
     eligible = maps.eligible.ravel()
     taus = np.geomspace(maps.m_c[np.ix_(eligible, eligible)].max(initial=maps.tau), maps.tau * 0.7, steps)
     sizes = [

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.colors import PowerNorm
 from matplotlib.patches import Rectangle
 
-from vst_jax.concepts.plan import Maps
+from vst_jax.concepts.plan import Maps, check_maps
 from vst_jax.data.photos import open_photo
 from vst_jax.report.figure import PLAN, REST, Figure
 from vst_jax.story import StoryRecord
@@ -48,6 +48,7 @@ def _draw(axes: Any, maps: Maps, nodes: np.ndarray, top: float) -> Any:
 
 def correlation_map(maps: Maps, strongest: int | None = 8) -> Figure:
     """M_C for each photo's `strongest` candidates, or for all if that is None. The chosen clique is outlined."""
+    check_maps(maps)
     nodes = maps.strongest(strongest)
     side = max(7.0, 0.075 * len(nodes))
     figure = Figure(side + 1.2, side)
@@ -61,6 +62,8 @@ def correlation_map(maps: Maps, strongest: int | None = 8) -> Figure:
 
 def compare_maps(each: Mapping[str, Maps], strongest: int | None = 5) -> Figure:
     """Maps of the same candidates side by side: predicted and gold, or of checkpoints. The last picks the nodes."""
+    for maps in each.values():
+        check_maps(maps)
     *_, last = each.values()
     if any(maps.candidates != last.candidates for maps in each.values()):
         raise ValueError("the maps to compare must have the same candidates")

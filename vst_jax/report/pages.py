@@ -32,6 +32,7 @@ def _embedded(photo: Photo, side: int) -> str:
 
 def _marked(passage: str, planned: Sequence[str]) -> list[tuple[str, bool]]:
     """The passage in pieces, each with whether it is a planned word."""
+    planned = " ".join(planned).split()  # A user's phrase is marked word by word.
     return [
         (piece, piece in planned or concept(piece.lower()) in planned) for piece in re.split(r"(\w+)", passage) if piece
     ]

@@ -8,6 +8,7 @@ from jax import Array
 from vst_jax.component import Losses, Randoms, token_losses
 from vst_jax.concepts.plan import Plan
 from vst_jax.decoding.loop import decode
+from vst_jax.decoding.processors import NoRepeatNgram, PassageEnd
 from vst_jax.decoding.rules import Rules, Vocabulary
 from vst_jax.decoding.sampling import Greedy
 from vst_jax.models.ssm import Ssm
@@ -46,7 +47,7 @@ class SsmSelector(GraphSelector):
 
         least = self.recipe.selector.picks * inputs["photo_mask"].sum(axis=1)
         least = jnp.minimum(least, choices.allowed[:, :end].sum(axis=1))
-        rules = Rules(Vocabulary.plain(size, end), jnp.ones(rows, int), least, no_repeat_ngram=1)
+        rules = Rules(Vocabulary.plain(size, end), jnp.ones(rows, int), [NoRepeatNgram(1), PassageEnd(least)])
         nodes = decode(step, state, start, _STEPS, rules, Greedy(), jax.random.split(jax.random.key(0), rows))[:, 0]
         return jnp.divmod(jnp.where(nodes == end, -1, nodes), inputs["candidates"].shape[-1])
 

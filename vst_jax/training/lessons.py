@@ -44,7 +44,9 @@ class Lessons(Sequence[Example]):
         index %= len(self._stories)
         story = self._stories[index]
         planned = np.full((WINDOW, _PLANNED), -1) if self._planned is None else self._planned[index]
-        return {name: story[name] for name in _FIELDS} | {"planned": planned, "persona": np.array(-1, np.int32)}
+        example = {name: story[name] for name in _FIELDS} | {"planned": planned}
+        # Only among voiced utterances: a writer of the persona paper assigns each story a persona of its own.
+        return example | {"persona": np.array(-1, np.int32)} if self._chats else example
 
 
 def planned_concepts(selector: Selector, params: Tree, stories: Sequence[Example]) -> np.ndarray:
@@ -90,9 +92,10 @@ def chats(recipe: Recipe, lexicon: Lexicon, personas: Personas, utterances: Sequ
     def example(rows: list[Any], persona: int) -> Example:
         features = tagger.unit(np.stack([lexicon.embeddings[sorted(things[image])].sum(axis=0) for *_, image in rows]))
         named = padded([words[:2] for _, words, _ in rows], recipe.data.candidates)
-        among_words = features.shape[1:] == lexicon.photo_centre.shape  # As SigLIP's features are.
         return {
-            "features": features if among_words else np.zeros((WINDOW, len(lexicon.photo_centre)), np.float32),
+            "features": features
+            if lexicon.features_are_siglip
+            else np.zeros((WINDOW, len(lexicon.photo_centre)), np.float32),
             "photo_mask": np.ones(WINDOW, bool),
             "roles": np.full(WINDOW, CHAT, np.int32),
             "tags": np.where(features.any(axis=1, keepdims=True), lexicon.tag(features, recipe.data), -1),

@@ -70,8 +70,9 @@ class Workdir:
         record = RunRecord.read(self.path)
         began = record.recipe
         # A writer that learns from the selector's plans depends on how they are made.
-        cliques = differences(began.selector.cliques, recipe.selector.cliques, "config.selector.cliques")
-        if changed := differences(began, recipe) or (recipe.writer.planned and cliques):
+        planning = dataclasses.replace(recipe.selector, schedule=began.selector.schedule)
+        other_plans = differences(began.selector, planning, "config.selector", resumables=True)
+        if changed := differences(began, recipe) or (recipe.writer.planned and other_plans):
             raise UserError(f"{self.path}: holds a run of another recipe ({changed}); choose another workdir")
         if not record.is_on(prepared):
             raise UserError(f"{self.path}: holds a run on other data; choose another workdir")

@@ -1,6 +1,7 @@
 """Story writers. Each module names its class `COMPONENT`, and a recipe chooses one by `writer.kind`."""
 
 import functools
+import math
 import zlib
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -18,7 +19,8 @@ from vst_jax.config import DecodingConfig
 from vst_jax.data import batches
 from vst_jax.decoding.beam import Beam
 from vst_jax.decoding.loop import Search
-from vst_jax.decoding.rules import Rules, Vocabulary
+from vst_jax.decoding.processors import BannedTokens, NoRepeatNgram, PassageEnd, RepeatPenalty
+from vst_jax.decoding.rules import LogitProcessor, Rules, Vocabulary
 from vst_jax.decoding.sampling import Counted, Greedy, Nucleus
 from vst_jax.errors import UserError
 from vst_jax.parallel import Batch, Tree
@@ -33,9 +35,9 @@ _GOLD_KEPT = 0.5  # Share of the gold concepts that join a predicted plan, so th
 _REWRITES = (1.0, 1.0, 1.0, 1.4, 1.4, 2.0)
 
 
-def _lanes(config: DecodingConfig, samples: int) -> int:
-    """With candidates to choose among, there are at least twice as many as samples."""
-    return config.candidates * -(-2 * samples // config.candidates) if config.candidates > 1 else samples
+def _sample_count(config: DecodingConfig, stories: int) -> int:
+    """With candidates to choose among, there are at least twice as many samples as stories that were asked for."""
+    return config.candidates * math.ceil(2 * stories / config.candidates) if config.candidates > 1 else stories
 
 
 def _search(config: DecodingConfig, samples: int) -> Search:
@@ -45,11 +47,17 @@ def _search(config: DecodingConfig, samples: int) -> Search:
         return Counted(samples)
     if config.method == "greedy":
         return Greedy(samples)
-    return Nucleus(_lanes(config, samples), config.temperature, config.top_p)
+    return Nucleus(_sample_count(config, samples), float(config.temperature), float(config.top_p))
 
 
-def _passing(samples: list[list[str]]) -> list[list[str]]:
-    return [passages for passages in samples if not sensitive.offends(" ".join(passages))]
+def _passing(samples: list[list[str]], excluded: Sequence[str]) -> list[list[str]]:
+    """Returns the samples that have no word that no story may use, and none of the user's `excluded` phrases."""
+    texts = (" ".join(passages) for passages in samples)
+    return [
+        passages
+        for passages, text in zip(samples, texts, strict=True)
+        if not sensitive.offends(text) and not prose.mentions(text, excluded)
+    ]
 
 
 class Writer(Component):
@@ -73,17 +81,29 @@ class Writer(Component):
     def vocabulary(self, placeholders: bool) -> Vocabulary:
         raise NotImplementedError
 
-    def rules(self, vocabulary: Vocabulary, passages: Int[Array, " batch"], reserve: int) -> Rules:
+    def rules(
+        self,
+        vocabulary: Vocabulary,
+        passages: Int[Array, " batch"],
+        reserve: int,
+        more: Sequence[LogitProcessor] = (),
+    ) -> Rules:
+        """Returns the rules that every writer follows, and after them `more` of its own."""
         config = self.recipe.decoding
-        return Rules(vocabulary, passages, _MIN_WORDS, reserve, config.no_repeat_ngram, config.repeat_penalty)
+        processors: list[LogitProcessor] = [BannedTokens(), PassageEnd(_MIN_WORDS)]
+        if config.repeat_penalty:
+            processors.append(RepeatPenalty(config.repeat_penalty))
+        if config.no_repeat_ngram:
+            processors.append(NoRepeatNgram(config.no_repeat_ngram))
+        return Rules(vocabulary, passages, [*processors, *more], reserve)
 
     def generate(
         self, weights: Tree, source: Batch, keys: Array, vocabulary: Vocabulary, search: Search
-    ) -> Int[Array, "batch lanes *tokens"]:
+    ) -> Int[Array, "batch samples *tokens"]:
         raise NotImplementedError
 
     def passages(self, tokens: np.ndarray) -> list[str]:
-        """The text of one lane."""
+        """Returns the text of each passage of one sample."""
         raise NotImplementedError
 
     def decoding_weights(self, params: Tree) -> Tree:
@@ -115,8 +135,8 @@ class Writer(Component):
             batch = shortened(batch, randoms, self.recipe.writer.shorten)
         return self.source(batch, self.gold_concepts(batch, randoms)) | self.target(batch)
 
-    def wishes(self, batch: Batch, concepts: list[Concepts]) -> Batch:
-        """What decoding takes beside the source. Only some writers can be steered."""
+    def options(self, batch: Batch, concepts: list[Concepts]) -> Batch:
+        """Returns what decoding takes beside the source. Only some writers can be steered."""
         if any(any(words) for name in ("included", "excluded") for words in batch.get(name, ())):
             raise UserError("include and exclude need a model whose writer is BART")
         return {}
@@ -138,7 +158,8 @@ class Writer(Component):
         stories = self._drafts(weights, batch, concepts, seeds, placeholders, _search(config, samples))
         if config.method == "beam":  # The other beams only helped to find these.
             stories = [told[:samples] for told in stories]
-        stories = list(map(_passing, stories))
+        excluded = batch.get("excluded", [()] * len(stories))
+        stories = list(map(_passing, stories, excluded))
         for attempt, temperature in enumerate(_REWRITES):
             failed = [story for story, told in enumerate(stories) if len(told) < samples]
             if not failed:
@@ -149,7 +170,7 @@ class Writer(Component):
             new_seeds = [zlib.crc32(bytes([attempt]), seeds[story]) for story in failed]
             again = self._drafts(weights, own, [concepts[story] for story in failed], new_seeds, placeholders, sampler)
             for story, told in zip(failed, again, strict=True):
-                stories[story] = (stories[story] + _passing(told))[:samples]
+                stories[story] = (stories[story] + _passing(told, excluded[story]))[:samples]
         return stories
 
     def _drafts(
@@ -161,32 +182,32 @@ class Writer(Component):
         placeholders: bool,
         search: Search,
     ) -> list[list[list[str]]]:
-        """Returns the passages of every lane of every story, unfiltered."""
-        rows = self.source(batch, concepts) | self.wishes(batch, concepts), np.array(seeds, np.uint32)
-        sizes = sorted({max(1, min(size, most // search.lanes)) for size, most in parallel.sizes(*_BATCH_SIZES)})
-        tokens = self.devices.map_rows(self._compiled(placeholders, search), weights, rows, sizes)
+        """Returns the passages of every sample of every story, unfiltered."""
+        rows = self.source(batch, concepts) | self.options(batch, concepts), np.array(seeds, np.uint32)
+        sizes = sorted({max(1, min(size, most // search.width)) for size, most in parallel.sizes(*_BATCH_SIZES)})
+        tokens = self.devices.map_rows(self.compiled(placeholders), (weights, search), rows, sizes)
         return [
-            [list(map(prose.finish, self.passages(lane)[: len(plan)])) for lane in lanes]
-            for lanes, plan in zip(tokens, concepts, strict=True)
+            [list(map(prose.finish, self.passages(sample)[: len(plan)])) for sample in samples]
+            for samples, plan in zip(tokens, concepts, strict=True)
         ]
 
-    def compiled(self, placeholders: bool, samples: int) -> Any:
-        """`generate` on the devices, from the weights and from rows of sources and seeds."""
-        return self._compiled(placeholders, _search(self.recipe.decoding, samples))
+    def compiled(self, placeholders: bool) -> Callable[[tuple[Tree, Search], tuple[Batch, Array]], Array]:
+        """Returns `generate` for the devices. It takes the weights and the search, and rows of sources and seeds."""
+        if placeholders not in self._compiled:
+            vocabulary = self.vocabulary(placeholders)
+
+            def generate(shared: tuple[Tree, Search], rows: tuple[Batch, Array]) -> Array:
+                weights, search = shared
+                source, seeds = rows
+                return self.generate(weights, source, jax.vmap(jax.random.key)(seeds), vocabulary, search)
+
+            self._compiled[placeholders] = self.devices.compile_rows(generate)
+        return self._compiled[placeholders]
+
+    @functools.cached_property
+    def _compiled(self) -> dict[bool, Any]:
+        return {}
 
     @functools.cached_property
     def _noise(self) -> ConceptNoise:
         return ConceptNoise(self.lexicon, self.recipe.writer)
-
-    @functools.cached_property
-    def _compiled(self) -> Callable[..., Any]:
-        @functools.cache
-        def compiled(placeholders: bool, search: Search) -> Any:
-            vocabulary = self.vocabulary(placeholders)
-
-            def generate(weights: Tree, rows: tuple[Batch, Array]) -> Array:
-                return self.generate(weights, rows[0], jax.vmap(jax.random.key)(rows[1]), vocabulary, search)
-
-            return self.devices.compile_rows(generate)
-
-        return compiled

@@ -58,8 +58,9 @@ class Outputs:
         self.places = np.full(size + 1, -1, np.int32)
         self.places[self.kept] = np.arange(len(self.kept))
 
-    def spell(self, word: str) -> list[int]:
-        return self.places[self._speller(word)].tolist()
+    def encode(self, text: str) -> list[int]:
+        """Returns the output tokens of a text that follows a space. A token that is not kept becomes -1."""
+        return self.places[self._speller(text)].tolist()
 
     def passages(self, outputs: np.ndarray) -> list[str]:
         return self._speller.tokenizer.decode(self.kept[outputs[outputs >= 0]].tolist()).split("\n")[:-1]
@@ -71,7 +72,19 @@ class Outputs:
         if not placeholders:
             banned |= [text.strip().lower() in _PLACEHOLDERS or "[" in text or "]" in text for text in texts]
         starts_word = np.array([text[:1] == " " and text[1:2].isalnum() for text in texts])
-        content = starts_word & [text.strip().lower() not in prose.FUNCTION_WORDS for text in texts]
-        ends_sentence = np.array([bool(prose.SENTENCE_END.search(text)) for text in texts])
         end = int(self.places[self._speller.separator])
-        return Vocabulary(end, *map(jnp.asarray, (banned, starts_word, ends_sentence, content)))
+        banned[end] = False
+        tokens_by_text = {text: token for token, text in enumerate(texts)}
+        return Vocabulary(
+            end,
+            banned=jnp.asarray(banned),
+            starts_word=jnp.asarray(starts_word),
+            continues_word=jnp.asarray(np.array([text[:1].isalnum() for text in texts])),
+            ends_sentence=jnp.asarray(np.array([bool(prose.SENTENCE_END.search(text)) for text in texts])),
+            is_content_word=jnp.asarray(
+                starts_word & [text.strip().lower() not in prose.FUNCTION_WORDS for text in texts]
+            ),
+            lower_case=jnp.asarray(
+                np.array([tokens_by_text.get(text.lower(), token) for token, text in enumerate(texts)])
+            ),
+        )

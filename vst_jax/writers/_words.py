@@ -52,5 +52,10 @@ class WordWriter(Writer):
         banned = np.isin(self.words, [*sensitive.WORDS, *(() if placeholders else prose.PLACEHOLDERS)])
         banned[_UNKNOWN] = True
         starts_word = np.array([word[0].isalnum() or word in prose.PLACEHOLDERS for word in self.words])
-        content = starts_word & ~np.isin(self.words, list(prose.FUNCTION_WORDS))
-        return Vocabulary(END, *map(jnp.asarray, (banned, starts_word, np.isin(self.words, _ENDINGS), content)))
+        plain = Vocabulary.plain(len(self.words), END)
+        return plain.replace(
+            banned=jnp.asarray(banned),
+            starts_word=jnp.asarray(starts_word),
+            ends_sentence=jnp.asarray(np.isin(self.words, _ENDINGS)),
+            is_content_word=jnp.asarray(starts_word & ~np.isin(self.words, list(prose.FUNCTION_WORDS))),
+        )

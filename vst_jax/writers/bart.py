@@ -13,14 +13,16 @@ from vst_jax.component import Losses, Stage, token_losses
 from vst_jax.concepts.personas import NO_PERSONAS, Personas
 from vst_jax.config import WINDOW
 from vst_jax.data.batches import Example
+from vst_jax.decoding.guidance import guided
 from vst_jax.decoding.loop import Search, decode
+from vst_jax.decoding.processors import FirstSentenceLength
 from vst_jax.decoding.rules import Vocabulary
 from vst_jax.errors import UserError
 from vst_jax.models import lora, pretrained, ready
 from vst_jax.models.bart import Cache, decoding_head, head_logits
 from vst_jax.models.bart_writer import PHOTOS_AT, Adapter, BartWriter
 from vst_jax.parallel import Batch, Tree, bucket, padded
-from vst_jax.writers import Concepts, Writer, _wishes
+from vst_jax.writers import Concepts, Writer, _steering
 from vst_jax.writers._bart_tokens import Outputs, Speller
 
 _SOURCE_LENGTHS = (16, 64, 80, 96, 128, 256, 512, 1024)
@@ -147,20 +149,29 @@ class BartStoryWriter(Writer):
             for plan, own in zip(concepts, tags, strict=True)
         ]
 
-    def wishes(self, batch: Batch, concepts: list[Concepts]) -> Batch:
-        config, stories, voices, wishes = self.recipe.decoding, len(concepts), self._voices(batch), {}
-        included, excluded = batch.get("included", [[]] * stories), batch.get("excluded", [[]] * stories)
+    def options(self, batch: Batch, concepts: list[Concepts]) -> Batch:
+        config = self.recipe.decoding
+        voices = self._voices(batch)
+        included = batch.get("included", [[]] * len(concepts))
+        excluded = batch.get("excluded", [[]] * len(concepts))
+        options: Batch = {"steering": []}
         if (voices >= 0).any():
-            wishes["strength"] = batch.get("strength", np.full(stories, config.strength, np.float32))
+            options["strength"] = batch.get("strength", np.full(len(concepts), config.strength, np.float32))
             # Guidance would raise the voice's own name most of all: "we had a patriotic dinner".
             excluded = [
-                [*words, *{self.personas.names[voice]}.difference(*wanted)] if voice >= 0 else words
-                for words, voice, wanted in zip(excluded, voices, included, strict=True)
+                [*words, self.personas.names[voice]] if voice >= 0 else words
+                for words, voice in zip(excluded, voices, strict=True)
             ]
-        if config.plan_boost or any(map(any, included)) or any(excluded):
-            boosted, spell = self._boosted(batch, concepts), self._outputs.spell
-            wishes["nudges"] = _wishes.nudges(spell, self.lexicon, boosted, config.plan_boost, included, excluded)
-        return wishes
+        encode = self._outputs.encode
+        if config.plan_boost:
+            options["steering"].append(
+                _steering.plan_bias(encode, self.lexicon, self._boosted(batch, concepts), config)
+            )
+        if any(excluded):
+            options["steering"].append(_steering.banned_phrases(encode, excluded))
+        if any(map(any, included)):
+            options["steering"].append(_steering.required_phrases(encode, included))
+        return options
 
     def target(self, batch: Batch) -> Batch:
         target = padded(self._target_rows(batch), self._length(batch["target_length"], _TARGET_LENGTHS))
@@ -194,7 +205,8 @@ class BartStoryWriter(Writer):
         """In a voice, each story is also followed without it, and the logits move away from those by `strength`."""
         shape, length, config = self._base.module.shape, self.recipe.writer.max_tokens, self.recipe.decoding
         apply = functools.partial(self.module.apply, {"params": weights})
-        nudges, strength = source.pop("nudges", None), source.pop("strength", None)
+        strength = source.pop("strength", None)
+        steering = source.pop("steering", [])
         photos, reserve = jnp.sum(source["photo_mask"], axis=1), length // (2 * WINDOW)
         if strength is not None:
             unvoiced = {
@@ -209,10 +221,10 @@ class BartStoryWriter(Writer):
             tokens, photo = (jnp.tile(own, sets)[:, None] for own in (last, closed))
             x, cache = apply(context, tokens, photo, cache, position, method="decode")
             logits = head_logits(weights["head"], x[:, 0])
-            return (logits if strength is None else _wishes.guided(logits, strength.repeat(search.lanes))), cache
+            return (logits if strength is None else guided(logits, strength.repeat(search.width))), cache
 
-        rules = self.rules(vocabulary, photos, max(reserve, 1)).replace(nudges=nudges, open_words=config.min_words)
-        cache = Cache.empty(shape, self.dtype, sets * len(photos) * search.lanes, search.group)
+        rules = self.rules(vocabulary, photos, max(reserve, 1), [FirstSentenceLength(config.min_words), *steering])
+        cache = Cache.empty(shape, self.dtype, sets * len(photos) * search.width, search.group)
         return decode(step, cache, vocabulary.end, length, rules, search, keys, Cache.grown)
 
     def passages(self, tokens: np.ndarray) -> list[str]:

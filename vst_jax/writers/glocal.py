@@ -137,8 +137,8 @@ class GlocalWriter(WordWriter):
 
     def generate(self, weights: Tree, source: Batch, keys: Array, vocabulary: Vocabulary, search: Search) -> Array:
         apply, config = functools.partial(self.module.apply, self._variables(weights[0])), self.recipe.writer
-        gates = apply(source, weights[1], method="encode").repeat(search.lanes, axis=0)
-        persona = source["persona"].repeat(search.lanes)
+        gates = apply(source, weights[1], method="encode").repeat(search.width, axis=0)
+        persona = source["persona"].repeat(search.width)
 
         def step(states: Array, last: Array, _position: Array, closed: Array) -> tuple[Array, Array]:
             words, own = apply(last[:, None], persona, weights[1], method="words"), gates[jnp.arange(len(last)), closed]

@@ -67,7 +67,7 @@ class RnnStoryWriter(WordWriter):
         params, constants = weights
         apply = functools.partial(self.module.apply, {"params": params})
         encoded = apply(source, constants, method="encode")[:2]
-        state, context = jax.tree.map(lambda x: x.repeat(search.lanes, axis=0), encoded)
+        state, context = jax.tree.map(lambda x: x.repeat(search.width, axis=0), encoded)
 
         def step(state: Array, last: Array, _position: Array, _closed: Array) -> tuple[Array, Array]:
             logits, state = apply(state, context, last[:, None], method="decode")

@@ -1,0 +1,78 @@
+"""Logit processors for a user's words and phrases, each of which is a sequence of tokens padded with -1."""
+
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from vst_jax.arrays import Bool, Int
+from vst_jax.decoding.processors import Logits, add_to, mask
+from vst_jax.decoding.rules import History
+from vst_jax.models.layers import MASKED
+
+# The bias of a required phrase's first token is a constant plus a multiple of the square of the passage's length. So
+# the model gets time to find a natural place for it.
+_FIRST_BIAS, _GROWTH = 2.0, 0.12
+_BEGUN_BIAS = 50.0  # For each later token, which is as good as forced.
+_UNBANNED = 15.0  # A required token that another rule has masked starts so far below the best one.
+
+
+class BannedPhrases(struct.PyTreeNode):
+    """Rules out the last token of each phrase, right after the tokens that come before it."""
+
+    reversed_phrases: Int[Array, "batch phrases tokens"]  # Each with its last token first.
+
+    def __call__(self, logits: Logits, history: History) -> Logits:
+        phrases = self.reversed_phrases[:, None]
+        would_complete = jnp.ones((*logits.shape[:-1], phrases.shape[2]), bool)
+        for back in range(1, phrases.shape[-1]):
+            earlier = history.tokens[..., jnp.maximum(history.position + 1 - back, 0), None]
+            would_complete &= (phrases[..., back] == earlier) | (phrases[..., back] < 0)
+        return add_to(logits, jnp.where(would_complete, phrases[..., 0], -1), jnp.float32(MASKED))
+
+
+class RequiredPhrases(struct.PyTreeNode):
+    """Keeps a passage's sentence open until each of its phrases is in it, as whole words.
+
+    It must be the last processor, since a required token wins over every ban. A phrase in lower case may be written
+    with capitals, and one with capitals only as it is, so that "rose" does not pass for "Rose".
+    """
+
+    phrases: Int[Array, "batch passages phrases tokens"]
+
+    def __call__(self, logits: Logits, history: History) -> Logits:
+        vocabulary = history.vocabulary
+        next_tokens, is_begun, just_ended = self._progress(history)
+        is_lacking = (next_tokens >= 0).any(axis=-1)
+        closes = vocabulary.ends_sentence.at[vocabulary.end].set(True)
+        logits = mask(logits, closes, is_lacking)
+        logits = mask(logits, vocabulary.continues_word, just_ended.any(axis=-1))
+
+        story, sample, _ = jnp.indices(next_tokens.shape, sparse=True)
+        present = logits[story, sample, next_tokens]
+        unmasked = jnp.where(present < MASKED / 2, logits.max(axis=-1, keepdims=True) - _UNBANNED, present)
+        first_bias = _FIRST_BIAS + _GROWTH * (history.position - history.passage_start) ** 2
+        raised = unmasked + jnp.where(is_begun, _BEGUN_BIAS, first_bias)
+        targets = jnp.where(next_tokens >= 0, next_tokens, logits.shape[-1])
+        return logits.at[story, sample, targets].max(raised, mode="drop")
+
+    def _progress(self, history: History) -> tuple[Int[Array, "batch samples phrases"], Array, Array]:
+        """Returns each phrase's next token, or -1 once it is written, and whether it is begun or has just ended."""
+        phrases = history.for_passage(self.phrases)
+        passage = history.passage
+        in_lower_case = jnp.where(passage >= 0, history.vocabulary.lower_case[passage], -1)
+        # Marks the places at which the passage has all the tokens of the phrase that were compared so far.
+        starts: Bool[Array, "batch samples phrases length"] = jnp.ones((*phrases.shape[:-1], passage.shape[-1]), bool)
+        next_tokens = phrases[..., 0]
+        is_begun = jnp.zeros(next_tokens.shape, bool)
+        for index in range(phrases.shape[-1]):
+            token = phrases[..., index]
+            if index:
+                goes_on = starts[..., history.position + 1 - index] & (token >= 0)
+                next_tokens = jnp.where(goes_on, token, next_tokens)
+                is_begun |= goes_on
+            as_written, lowered = (jnp.roll(row, -index, axis=-1)[..., None, :] for row in (passage, in_lower_case))
+            starts &= (as_written == token[..., None]) | (lowered == token[..., None]) | (token[..., None] < 0)
+        lengths = (phrases >= 0).sum(axis=-1)
+        ends_here = history.places == (history.position + 1 - lengths)[..., None]
+        just_ended = (starts & ends_here).any(axis=-1) & (lengths > 0)
+        return jnp.where(starts.any(axis=-1), -1, next_tokens), is_begun, just_ended

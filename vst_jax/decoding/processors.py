@@ -1,0 +1,96 @@
+"""Logit processors for the form of a story: banned tokens, repeats, lengths, and a bias towards the plan."""
+
+import jax.numpy as jnp
+from flax import struct
+from jax import Array
+
+from vst_jax.arrays import Bool, Float, Int
+from vst_jax.decoding.rules import History
+from vst_jax.models.layers import MASKED
+
+Logits = Float[Array, "batch samples vocabulary"]
+
+
+def add_to(logits: Logits, tokens: Int[Array, "batch samples count"], amounts: Array) -> Logits:
+    """Adds each amount to the logit of its token. A token of -1 is padding."""
+    story, sample, _ = jnp.indices(tokens.shape, sparse=True)
+    return logits.at[story, sample, jnp.where(tokens >= 0, tokens, logits.shape[-1])].add(amounts, mode="drop")
+
+
+def mask(logits: Logits, tokens: Bool[Array, " vocabulary"], samples: Bool[Array, "batch samples"]) -> Logits:
+    """Rules out the marked tokens for the marked samples."""
+    tokens = jnp.pad(tokens, (0, logits.shape[-1] - len(tokens)))
+    return jnp.where(samples[..., None] & tokens, MASKED, logits)
+
+
+class BannedTokens(struct.PyTreeNode):
+    """Rules out the tokens that the vocabulary bans."""
+
+    def __call__(self, logits: Logits, history: History) -> Logits:
+        return mask(logits, history.vocabulary.banned, jnp.ones(logits.shape[:-1], bool))
+
+
+class RepeatPenalty(struct.PyTreeNode):
+    """Divides the odds of a content word by 1 + `penalty` × its uses so far (Kim et al. 2018)."""
+
+    penalty: float
+
+    def __call__(self, logits: Logits, history: History) -> Logits:
+        written = history.written
+        uses = (written[..., None] == written[..., None, :]).sum(axis=-1)
+        share_of_each_use = jnp.log1p(self.penalty * uses) / uses
+        return add_to(logits, written, -share_of_each_use * history.vocabulary.is_content_word[written])
+
+
+class NoRepeatNgram(struct.PyTreeNode):
+    """Rules out each token that once came after the same `size` − 1 tokens as the next one will."""
+
+    size: int = struct.field(pytree_node=False)
+
+    def __call__(self, logits: Logits, history: History) -> Logits:
+        tokens = history.tokens
+        repeats = (history.places >= self.size - 1) & (history.places <= history.position)
+        for back in range(1, self.size):
+            repeats &= jnp.roll(tokens, back, axis=-1) == tokens[..., history.position + 1 - back, None]
+        return add_to(logits, jnp.where(repeats, tokens, -1), jnp.float32(MASKED))
+
+
+class PassageEnd(struct.PyTreeNode):
+    """Lets a passage close only after the end of a sentence, and once it has `min_words`."""
+
+    min_words: Int[Array, " batch"] | int
+
+    def __call__(self, logits: Logits, history: History) -> Logits:
+        vocabulary = history.vocabulary
+        is_long_enough = history.passage_words >= jnp.reshape(self.min_words, (-1, 1))
+        may_end = vocabulary.ends_sentence[history.last] & is_long_enough
+        return mask(logits, jnp.arange(logits.shape[-1]) == vocabulary.end, ~may_end)
+
+
+class FirstSentenceLength(struct.PyTreeNode):
+    """Keeps the first sentence of each passage open until it has `min_words`."""
+
+    min_words: int
+
+    def __call__(self, logits: Logits, history: History) -> Logits:
+        return mask(logits, history.vocabulary.ends_sentence, history.passage_words < self.min_words)
+
+
+class PlanBias(struct.PyTreeNode):
+    """Raises the forms of each planned word in its passage, until the story has used one of them.
+
+    From then on the other forms count as repeats, and pay what `RepeatPenalty` asks of the form that was used.
+    """
+
+    tokens: Int[Array, "batch passages forms"]  # Padded with -1.
+    biases: Float[Array, "batch passages forms"]
+    words: Int[Array, "batch passages forms"]  # The forms of one word share a number, which is below `forms`.
+    repeat_penalty: float = struct.field(pytree_node=False)
+
+    def __call__(self, logits: Logits, history: History) -> Logits:
+        tokens, biases, words = map(history.for_passage, (self.tokens, self.biases, self.words))
+        story, sample, _ = jnp.indices(tokens.shape, sparse=True)
+        form_is_used = (tokens[..., None] == history.written[..., None, :]).any(axis=-1) & (tokens >= 0)
+        word_is_used = jnp.zeros_like(form_is_used).at[story, sample, words].max(form_is_used)[story, sample, words]
+        as_repeat = jnp.where(form_is_used, 0, -jnp.log1p(self.repeat_penalty))
+        return add_to(logits, tokens, jnp.where(word_is_used & (biases > 0), as_repeat, biases))
