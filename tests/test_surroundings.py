@@ -57,6 +57,18 @@ def test_a_missing_extra_is_named(monkeypatch):
         _ = report.labelled
 
 
+def test_telling_and_inspecting_need_none_of_the_training_libraries_and_training_says_so(model, album, tmp_path):
+    script = """
+import sys
+sys.modules.update(dict.fromkeys(["array_record", "grain", "tensorflow_datasets"]))
+from vst_jax import Inspector, Storyteller
+from vst_jax.cli.main import run
+Inspector.load(sys.argv[1]).maps(Storyteller.load(sys.argv[1]).tell(sys.argv[2]))
+sys.exit(run(["train", "--config=smoke", f"--workdir={sys.argv[3]}"]))"""
+    ((status, errors),) = Processes([model, album[0], tmp_path], script=script).finish()
+    assert (status, errors.splitlines()[-1].startswith("vst: prepared data and training need ")) == (2, True), errors
+
+
 def test_ctrl_c_leaves_the_earlier_page_and_no_draft(model, album, tmp_path, monkeypatch, capsys):
     def interrupt(*_, **__):
         raise KeyboardInterrupt

@@ -1,8 +1,9 @@
 """The exceptions that users are meant to see, and how their text is made fit for a terminal."""
 
+import contextlib
 import difflib
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 # Control characters, those that reorder or break a line, and the surrogates of a file name that is not Unicode.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -43,6 +44,18 @@ def root_cause(error: BaseException) -> str:
         error = cause
     first_line = str(error).strip().partition("\n")[0]
     return f"{type(error).__name__}: {first_line}"
+
+
+@contextlib.contextmanager
+def training_imports() -> Iterator[None]:
+    """Explains the absence of a library that `pip` installs only where it has wheels."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"prepared data and training need {error.name}, which is installed with vst_jax only for Python 3.14 on "
+            "Linux and macOS; telling stories works without it"
+        ) from error
 
 
 def check_keywords(given: Iterable[str], known: Collection[str]) -> None:

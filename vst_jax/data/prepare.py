@@ -7,7 +7,7 @@ from typing import Any
 
 from vst_jax import hosts, outputs, parallel
 from vst_jax.config import DataConfig, feature_differences
-from vst_jax.data import dataset, image_chat, utterances
+from vst_jax.data import dataset, image_chat, records, utterances
 from vst_jax.data.corpus import Corpus, Sources
 from vst_jax.data.dataset import Prepared
 from vst_jax.data.embedders import BertEmbedder
@@ -61,9 +61,9 @@ def prepare(
         }
 
         def write() -> None:
-            dataset.write(dataset.Stories, draft, splits, examples)
+            records.write(records.Stories, draft, splits, examples)
             if chat:
-                dataset.write(dataset.Utterances, draft, chat, utterances.example)
+                records.write(records.Utterances, draft, chat, utterances.example)
             dataset.write_rest(draft, parts, manifest)
 
         hosts.on_leader(write)

@@ -5,7 +5,6 @@ import functools
 import logging
 from collections.abc import Callable, Iterator, Sequence
 
-import grain
 import jax
 import numpy as np
 
@@ -13,7 +12,11 @@ from vst_jax.arrays import Int
 from vst_jax.component import Component
 from vst_jax.data import batches
 from vst_jax.data.batches import Example
+from vst_jax.errors import training_imports
 from vst_jax.parallel import Batch, Devices
+
+with training_imports():
+    import grain
 
 _SCAN = 256  # Stories measured at a time.
 _PREFETCH = 4
