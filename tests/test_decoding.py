@@ -135,10 +135,19 @@ def test_a_required_phrase_is_in_its_passage_as_whole_words_even_if_a_token_is_b
         assert (sample == BANNED).sum() == phrase.count(BANNED)
 
 
+def test_a_required_word_is_not_met_by_a_longer_one_that_begins_with_it():
+    snow, man = 29, 4
+    required = RequiredPhrases(jnp.array([[[[snow, -1], [snow, man]]]]))
+    for sample in write(Nucleus(16, 1.0, 0.9), [1], 4.0, [0], required)[0]:
+        followers = sample[places_after([snow], sample)]
+        assert man in followers
+        assert not ENDINGS[followers].all()
+
+
 @pytest.mark.parametrize(("asked", "written", "counts"), [(SMALL, CAPITAL, True), (CAPITAL, SMALL, False)])
 def test_a_required_word_may_gain_a_capital_but_not_lose_one(asked, written, counts):
     rules = Rules(VOCABULARY, jnp.array([1]), [RequiredPhrases(jnp.array([[[[asked]]]]))])
-    logits = rules.apply(jnp.zeros((1, 1, SIZE)), jnp.array([[[END, written, -1, -1, -1]]]), 1)[0, 0]
+    logits = rules.apply(jnp.zeros((1, 1, SIZE)), jnp.array([[[END, written] + [-1] * 9]]), 1)[0, 0]
     assert (logits[STOP] == 0, logits[asked] == 0) == (counts, counts)
 
 

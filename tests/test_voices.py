@@ -1,6 +1,5 @@
 """What the bundled model adds to the papers, on the generated corpus: voices, ranking, steering and fine-tuning."""
 
-import dataclasses
 import json
 import re
 
@@ -19,6 +18,7 @@ from vst_jax.data import batches, own_stories
 from vst_jax.data.corpus import Sources
 from vst_jax.data.prepare import prepare
 from vst_jax.model_folder import STARTER, ModelFolder
+from vst_jax.pipeline import Pipeline
 from vst_jax.training import smoke
 from vst_jax.training.train import train
 from vst_jax.writers._noise import shortened
@@ -87,6 +87,13 @@ def test_a_phrase_stays_whole_and_the_inspector_explains_the_plan_that_was_told(
     assert Inspector.load(voiced).maps(story).candidates == story.maps.candidates
 
 
+def test_a_story_that_cannot_hold_its_included_words_is_not_returned(voiced, album):
+    pipeline = Pipeline.load(voiced)
+    pipeline.model.recipe.writer.max_tokens = 12
+    with pytest.raises(UserError, match="lacked an included word"):
+        Storyteller(pipeline).tell(album, include="the goat and the barn and the kite@5")
+
+
 def test_a_long_album_opens_once_and_closes_once(teller):
     story = teller.tell(photos_of(THINGS + THINGS[:3]))
     assert ["went" in text for text in story.sentences] == [True] + [False] * 7
@@ -134,11 +141,18 @@ def test_ranking_prefers_what_the_selector_expects_and_the_person_in_the_photo()
     assert concepts_in("singing, playing and growing") == ["sing", "play", "grow"]
 
 
-def test_a_placeholder_is_no_concept_and_a_features_width_does_not_make_it_siglips():
+def test_a_placeholder_is_no_concept():
     lexicon = Lexicon.from_part(ModelFolder.load(STARTER).parts["lexicon"])
     assert lexicon.spell(lexicon.concepts_of("[female] saw a male lion with [male] .")) == ["male", "lion"]
-    other_backbone = dataclasses.replace(lexicon, photo_centre=lexicon.photo_centre[::-1])
-    assert (lexicon.features_are_siglip, other_backbone.features_are_siglip) == (True, False)
+
+
+@pytest.mark.parametrize(("backbone", "fits"), [({}, True), ({"backbone": "another"}, False)])
+def test_only_siglips_features_are_held_to_the_tags_whatever_their_width(model, prepared, monkeypatch, backbone, fits):
+    pipeline, sights, scores = Pipeline.load(model, candidates=2), [], Ranker.scores
+    pipeline.model.fingerprints |= backbone
+    monkeypatch.setattr(Ranker, "scores", lambda self, told, sight: sights.append(sight) or scores(self, told, sight))
+    list(pipeline.run([batches.collate([prepared.split("test")[0]])], 0))
+    assert sights[0].fits.any() == fits
 
 
 def test_a_model_is_fine_tuned_on_a_users_own_stories(voiced, tmp_path, capsys):

@@ -105,7 +105,8 @@ class Pipeline:
             told = self.writer.write(self._writer_weights, batch, concepts, seeds, samples, readable)
             if any(len(own) < samples for own in told):
                 raise UserError(
-                    "every try at this story had words that are excluded, or that no story may use; try another seed"
+                    "every try at this story lacked an included word, or had one that is excluded or that no story "
+                    "may use; try fewer words, or another seed"
                 )
             yield [self._draft(batch, story, *made) for story, made in enumerate(zip(plans, told, strict=True))]
 
@@ -128,7 +129,7 @@ class Pipeline:
         scores = -np.arange(len(samples), dtype=float)
         if recipe.decoding.method == "nucleus" and recipe.decoding.candidates > 1:
             fits = np.zeros((photos, len(self.lexicon.words)), np.float32)
-            if "seen" in batch or self.lexicon.features_are_siglip:
+            if "seen" in batch or weights.features_are_siglips(self.model.fingerprints):
                 fits = self.lexicon.fits(batch["seen" if "seen" in batch else "features"][story][:photos])
             sight = Sight(fits, plan.maps.chances() if plan.maps else {})
             scores = np.array(Ranker(self.lexicon, recipe.ranking).scores(samples, sight))

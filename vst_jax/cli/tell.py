@@ -15,7 +15,7 @@ def main(argv: list[str]) -> None:
     flags.add("persona", None, "The voice to tell it in, for a model that has voices.")
     flags.add("strength", None, "Of the voice, from 0 to 4; 1 unless the model says otherwise.", float)
     flags.add("include", [], "Words or phrases to work in, between commas. WORD@2 goes to the second photo.")
-    flags.add("exclude", [], "Words or phrases to keep out of the tags, the plan and the story.")
+    flags.add("exclude", [], "Words or phrases to keep out of the story, between commas.")
     flags.add("seed", 0, "The same seed gives the same story.")
     flags.add("samples", 1, "How many stories to tell.")
     flags.add("json", False, "Print one JSON object a story.")

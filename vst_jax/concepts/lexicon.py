@@ -86,11 +86,6 @@ class Lexicon:
         """Returns the graph's candidates and their ties, without the `excluded` and those that no story may use."""
         return self.graph.candidates(tags, config, [*(self.forms.get(word, -1) for word in excluded), *self.unsaid])
 
-    @property
-    def features_are_siglip(self) -> bool:
-        """Whether the photo features lie in the space of the tags. Their width does not say: many models have 768."""
-        return np.array_equal(self.photo_centre, self.siglip_centre)
-
     def fits(self, features: Float[np.ndarray, "photos width"]) -> Float[np.ndarray, "photos words"]:
         """How well each centred SigLIP feature shows each tag; zero for the other words."""
         fits = np.zeros((len(features), len(self.words)), np.float32)

@@ -28,9 +28,9 @@ def cleaned(text: str, source: object = "a text") -> str:
 
 
 def mentions(text: str, phrases: Iterable[str]) -> bool:
-    """Says whether a text has any of the phrases as whole words, in any letter case."""
+    """Says whether a text has any of the phrases as whole words, in any letter case. "Won't" is not "won"."""
     pattern = "|".join(map(re.escape, phrases))
-    return bool(pattern) and bool(re.search(rf"\b(?:{pattern})\b", text, re.IGNORECASE))
+    return bool(pattern) and bool(re.search(rf"\b(?:{pattern})\b(?!'t\b)", text, re.IGNORECASE))
 
 
 def capitalise(text: str) -> str:

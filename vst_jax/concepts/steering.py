@@ -35,8 +35,8 @@ def _entries(words: Words, flag: str) -> list[tuple[str, str | None]]:
 
 
 def plain_words(words: Words, flag: str) -> list[str]:
-    """Returns the single words, whether commas or spaces part them."""
-    return [word for phrase, _ in _entries(words, flag) for word in phrase.split()]
+    """Returns a list's entries, or the single words of a string."""
+    return [phrase for phrase, _ in _entries(words.split() if isinstance(words, str) else words, flag)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,10 +47,10 @@ class Steering:
 
     @classmethod
     def parse(cls, lexicon: Lexicon, include: Words, exclude: Words) -> Self:
-        unwanted = {phrase.lower() for phrase, _ in _entries(exclude, "exclude")}
+        unwanted = {phrase for phrase, _ in _entries(exclude, "exclude")}
         if len(unwanted) > MAX_EXCLUDED:
             raise UserError(f"exclude takes at most {MAX_EXCLUDED} words, not {len(unwanted)}")
-        unwanted = {form for word in unwanted for form in lexicon.all_forms(word)}
+        unwanted |= {form for phrase in unwanted for form in lexicon.all_forms(phrase.lower())}
         included = [(word, int(photo) - 1 if photo else None) for word, photo in _entries(include, "include")]
         for word, _ in included:
             if prose.mentions(word, unwanted) or sensitive.offends(word):

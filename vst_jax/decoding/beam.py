@@ -48,7 +48,7 @@ class Beam(struct.PyTreeNode):
         # Each beam can finish in one way, so twice the beams always hold enough that go on.
         offers = min(2 * beams, size)
         totals, words = _top(rules.apply(logits, state.tokens, state.position), offers)
-        forced = rules.must_end(state.tokens, state.position)  # Such an end costs nothing.
+        forced = rules.room(state.tokens, state.position) <= 0  # Such an end costs nothing.
         totals += (found.running - jnp.where(forced, 0, jax.nn.logsumexp(logits, axis=-1)))[..., None]
         totals, choices = jax.lax.top_k(totals.reshape(batch, -1), 2 * beams)
         parents = choices // offers

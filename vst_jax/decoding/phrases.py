@@ -12,8 +12,7 @@ from vst_jax.models.layers import MASKED
 # The bias of a required phrase's first token is a constant plus a multiple of the square of the passage's length. So
 # the model gets time to find a natural place for it.
 _FIRST_BIAS, _GROWTH = 2.0, 0.12
-_BEGUN_BIAS = 50.0  # For each later token, which is as good as forced.
-_UNBANNED = 15.0  # A required token that another rule has masked starts so far below the best one.
+_UNBANNED = 8.0  # A required token that another rule has masked starts so far below the best one.
 
 
 class BannedPhrases(struct.PyTreeNode):
@@ -41,23 +40,34 @@ class RequiredPhrases(struct.PyTreeNode):
 
     def __call__(self, logits: Logits, history: History) -> Logits:
         vocabulary = history.vocabulary
-        next_tokens, is_begun, just_ended = self._progress(history)
-        is_lacking = (next_tokens >= 0).any(axis=-1)
-        closes = vocabulary.ends_sentence.at[vocabulary.end].set(True)
-        logits = mask(logits, closes, is_lacking)
+        phrases = history.for_passage(self.phrases)
+        next_tokens, is_begun, just_ended = self._progress(phrases, history)
+        is_lacking = next_tokens >= 0
+        best = logits.max(axis=-1, keepdims=True)
+        logits = mask(logits, vocabulary.ends_sentence.at[vocabulary.end].set(True), is_lacking.any(axis=-1))
         logits = mask(logits, vocabulary.continues_word, just_ended.any(axis=-1))
 
         story, sample, _ = jnp.indices(next_tokens.shape, sparse=True)
         present = logits[story, sample, next_tokens]
-        unmasked = jnp.where(present < MASKED / 2, logits.max(axis=-1, keepdims=True) - _UNBANNED, present)
-        first_bias = _FIRST_BIAS + _GROWTH * (history.position - history.passage_start) ** 2
-        raised = unmasked + jnp.where(is_begun, _BEGUN_BIAS, first_bias)
-        targets = jnp.where(next_tokens >= 0, next_tokens, logits.shape[-1])
+        raised = jnp.where(present < MASKED / 2, best - _UNBANNED, present)
+        raised += _FIRST_BIAS + _GROWTH * (history.position - history.passage_start) ** 2
+
+        # A phrase that is begun is finished at once. The others are forced when the passage has just room for them.
+        tokens_lacking = ((phrases >= 0) & is_lacking[..., None]).sum(axis=(-2, -1))
+        is_urgent = is_lacking & (history.room <= tokens_lacking + 1)[..., None]
+        is_begun &= is_lacking
+        is_forced = jnp.where(is_begun.any(axis=-1, keepdims=True), is_begun, is_urgent)
+        any_forced = is_forced.any(axis=-1, keepdims=True)
+        logits = jnp.where(any_forced, MASKED, logits)
+        raised = jnp.where(any_forced, jnp.where(is_forced, best, MASKED), raised)
+        targets = jnp.where(is_lacking, next_tokens, logits.shape[-1])
         return logits.at[story, sample, targets].max(raised, mode="drop")
 
-    def _progress(self, history: History) -> tuple[Int[Array, "batch samples phrases"], Array, Array]:
+    @staticmethod
+    def _progress(
+        phrases: Int[Array, "batch samples phrases tokens"], history: History
+    ) -> tuple[Int[Array, "batch samples phrases"], Array, Array]:
         """Returns each phrase's next token, or -1 once it is written, and whether it is begun or has just ended."""
-        phrases = history.for_passage(self.phrases)
         passage = history.passage
         in_lower_case = jnp.where(passage >= 0, history.vocabulary.lower_case[passage], -1)
         # Marks the places at which the passage has all the tokens of the phrase that were compared so far.
@@ -73,6 +83,9 @@ class RequiredPhrases(struct.PyTreeNode):
             as_written, lowered = (jnp.roll(row, -index, axis=-1)[..., None, :] for row in (passage, in_lower_case))
             starts &= (as_written == token[..., None]) | (lowered == token[..., None]) | (token[..., None] < 0)
         lengths = (phrases >= 0).sum(axis=-1)
+        runs_on = history.vocabulary.continues_word[passage] & (passage >= 0)
+        after = history.places + lengths[..., None]
+        starts &= ~jnp.take_along_axis(runs_on[..., None, :], after, axis=-1, mode="fill", fill_value=False)
         ends_here = history.places == (history.position + 1 - lengths)[..., None]
         just_ended = (starts & ends_here).any(axis=-1) & (lengths > 0)
         return jnp.where(starts.any(axis=-1), -1, next_tokens), is_begun, just_ended

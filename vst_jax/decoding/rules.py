@@ -47,6 +47,7 @@ class History(struct.PyTreeNode):
     vocabulary: Vocabulary
     tokens: Int[Array, "batch samples length"]
     position: Int[Array, ""]  # The place of the last token so far.
+    room: Int[Array, "batch samples"]  # The number of tokens that the open passage may still take before its end.
 
     @property
     def places(self) -> Int[Array, " length"]:
@@ -103,10 +104,10 @@ class Rules(struct.PyTreeNode):
         """Says which samples have closed all their passages."""
         return self.vocabulary.count_passages(tokens) >= self.passages[:, None]
 
-    def must_end(self, tokens: Int[Array, "batch samples length"], position: Array) -> Bool[Array, "batch samples"]:
-        """Says which samples have to close their passage with the next token."""
+    def room(self, tokens: Int[Array, "batch samples length"], position: Array) -> Int[Array, "batch samples"]:
+        """Counts the tokens that each sample's passage may still take. At zero, it has to close with the next."""
         to_come = self.passages[:, None] - self.vocabulary.count_passages(tokens) - 1
-        return position + 1 >= tokens.shape[-1] - 1 - to_come * self.reserve
+        return tokens.shape[-1] - 2 - position - to_come * self.reserve
 
     def apply(
         self,
@@ -118,8 +119,8 @@ class Rules(struct.PyTreeNode):
         token_ids = jnp.arange(logits.shape[-1])
         # An output layer may be padded past the vocabulary.
         logits = jnp.where(token_ids < len(self.vocabulary.banned), logits, MASKED)
-        history = History(self.vocabulary, tokens, position)
+        history = History(self.vocabulary, tokens, position, self.room(tokens, position))
         for processor in self.processors:
             logits = processor(logits, history)
         only_the_end = jnp.where(token_ids == self.vocabulary.end, 0, MASKED)
-        return jnp.where(self.must_end(tokens, position)[..., None], only_the_end, logits)
+        return jnp.where(history.room[..., None] <= 0, only_the_end, logits)

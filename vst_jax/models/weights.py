@@ -29,6 +29,11 @@ def fingerprint(name: str) -> str:
     return hashlib.sha256(b"".join(sorted(corners))).hexdigest()[:16]
 
 
+def features_are_siglips(fingerprints: Mapping[str, str]) -> bool:
+    """Says whether the photo features lie in the space of the tags. Their width does not say: many models have 768."""
+    return fingerprints.get("backbone") == fingerprints["siglip"]
+
+
 def check(name: str, fingerprints: Mapping[str, str], role: str) -> None:
     if role in fingerprints and fingerprint(name) != fingerprints[role]:
         raise UserError(f"base model {name}: {hub.locate(name)} holds other weights than this model was trained on")

@@ -32,7 +32,8 @@ def _embedded(photo: Photo, side: int) -> str:
 
 def _marked(passage: str, planned: Sequence[str]) -> list[tuple[str, bool]]:
     """The passage in pieces, each with whether it is a planned word."""
-    planned = " ".join(planned).split()  # A user's phrase is marked word by word.
+    # A user's phrase is marked word by word.
+    planned = [word for word in " ".join(planned).split() if word not in prose.FUNCTION_WORDS]
     return [
         (piece, piece in planned or concept(piece.lower()) in planned) for piece in re.split(r"(\w+)", passage) if piece
     ]

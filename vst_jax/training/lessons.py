@@ -71,12 +71,15 @@ def voices(traits: Traits) -> Personas:
     return Personas.of(presets | {name: [name] for name in traits.names if name not in presets}, traits)
 
 
-def chats(recipe: Recipe, lexicon: Lexicon, personas: Personas, utterances: Sequence[Example]) -> list[Example]:
+def chats(
+    recipe: Recipe, lexicon: Lexicon, personas: Personas, utterances: Sequence[Example], with_features: bool = True
+) -> list[Example]:
     """Utterances in one voice, five at a time, in the form of stories. A preset's are shown several times.
 
     No photo is needed: the things that a dialogue names stand for its photo. Only those are given as concepts, so
     that the rest of the wording has to come from the voice. An utterance of a trait that is not on the allow-list is
-    never read, even where the trait is part of a preset.
+    never read, even where the trait is part of a preset. Those things' embeddings can pass for a photo's only among
+    SigLIP's features; for others, turn `with_features` off.
     """
     random = np.random.default_rng(recipe.seed)
     things, by_trait = collections.defaultdict(set), collections.defaultdict(list)
@@ -93,9 +96,7 @@ def chats(recipe: Recipe, lexicon: Lexicon, personas: Personas, utterances: Sequ
         features = tagger.unit(np.stack([lexicon.embeddings[sorted(things[image])].sum(axis=0) for *_, image in rows]))
         named = padded([words[:2] for _, words, _ in rows], recipe.data.candidates)
         return {
-            "features": features
-            if lexicon.features_are_siglip
-            else np.zeros((WINDOW, len(lexicon.photo_centre)), np.float32),
+            "features": features if with_features else np.zeros((WINDOW, len(lexicon.photo_centre)), np.float32),
             "photo_mask": np.ones(WINDOW, bool),
             "roles": np.full(WINDOW, CHAT, np.int32),
             "tags": np.where(features.any(axis=1, keepdims=True), lexicon.tag(features, recipe.data), -1),

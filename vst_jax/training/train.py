@@ -105,7 +105,9 @@ def _components(
         parts["personas"] = earlier.parts["personas"] if earlier else lessons.voices(prepared.traits).to_part()
         if prepared.has("train", "utterances"):
             voices = Personas.from_part(parts["personas"])
-            chats = lessons.chats(recipe, prepared.lexicon, voices, prepared.split("train", "utterances"))
+            utterances = prepared.split("train", "utterances")
+            with_features = weights.features_are_siglips(prepared.fingerprints)
+            chats = lessons.chats(recipe, prepared.lexicon, voices, utterances, with_features)
     if recipe.classifier.personas != "none":
         personas.check(recipe, prepared)
         _check_batch(Stage("classifier", recipe.classifier.schedule), devices)

@@ -50,14 +50,18 @@ def _search(config: DecodingConfig, samples: int) -> Search:
     return Nucleus(_sample_count(config, samples), float(config.temperature), float(config.top_p))
 
 
-def _passing(samples: list[list[str]], excluded: Sequence[str]) -> list[list[str]]:
-    """Returns the samples that have no word that no story may use, and none of the user's `excluded` phrases."""
-    texts = (" ".join(passages) for passages in samples)
-    return [
-        passages
-        for passages, text in zip(samples, texts, strict=True)
-        if not sensitive.offends(text) and not prose.mentions(text, excluded)
-    ]
+def _passing(samples: list[list[str]], batch: Batch, story: int) -> list[list[str]]:
+    """Returns a story's samples that have every included phrase, and nothing that is excluded or never to be used."""
+    excluded = batch["excluded"][story] if "excluded" in batch else []
+    included = batch["included"][story] if "included" in batch else []
+
+    def passes(passages: list[str]) -> bool:
+        text = " ".join(passages)
+        wanted = ((passage, phrase) for passage, own in zip(passages, included, strict=False) for phrase in own)
+        is_complete = all(prose.mentions(passage, [phrase]) for passage, phrase in wanted)
+        return is_complete and not sensitive.offends(text) and not prose.mentions(text, excluded)
+
+    return list(filter(passes, samples))
 
 
 class Writer(Component):
@@ -158,8 +162,7 @@ class Writer(Component):
         stories = self._drafts(weights, batch, concepts, seeds, placeholders, _search(config, samples))
         if config.method == "beam":  # The other beams only helped to find these.
             stories = [told[:samples] for told in stories]
-        excluded = batch.get("excluded", [()] * len(stories))
-        stories = list(map(_passing, stories, excluded))
+        stories = [_passing(told, batch, story) for story, told in enumerate(stories)]
         for attempt, temperature in enumerate(_REWRITES):
             failed = [story for story, told in enumerate(stories) if len(told) < samples]
             if not failed:
@@ -170,7 +173,7 @@ class Writer(Component):
             new_seeds = [zlib.crc32(bytes([attempt]), seeds[story]) for story in failed]
             again = self._drafts(weights, own, [concepts[story] for story in failed], new_seeds, placeholders, sampler)
             for story, told in zip(failed, again, strict=True):
-                stories[story] = (stories[story] + _passing(told, excluded[story]))[:samples]
+                stories[story] = (stories[story] + _passing(told, batch, story))[:samples]
         return stories
 
     def _drafts(

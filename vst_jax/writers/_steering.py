@@ -1,5 +1,6 @@
 """Turns a batch's plans, and the words that its user wants in or out, into logit processors."""
 
+import string
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ WordsByPhoto = list[list[str]]
 _PLANNED_FORMS = (64, 1024)  # In a passage.
 _BANNED_PHRASES = (16, 128, 2048)  # In a story.
 _PHRASE_TOKENS = 8
+_CASES: tuple[Callable[[str], str], ...] = (str, str.lower, str.capitalize, string.capwords, str.upper)
 
 
 def plan_bias(encode: Encode, lexicon: Lexicon, plans: Sequence[WordsByPhoto], config: DecodingConfig) -> PlanBias:
@@ -46,7 +48,7 @@ def banned_phrases(encode: Encode, excluded: Sequence[Sequence[str]]) -> BannedP
     """Bans the usual spellings of each story's phrases. The filter on finished stories catches any other."""
     stories = []
     for phrases in excluded:
-        spellings = {case(phrase) for phrase in phrases for case in (str.lower, str.capitalize, str.title, str.upper)}
+        spellings = {case(phrase) for phrase in phrases for case in _CASES}
         stories.append([tokens[::-1] for tokens in map(encode, sorted(spellings)) if _can_be_written(tokens)])
     size = bucket(max(map(len, stories)), _BANNED_PHRASES)
     array: Any = np.stack([padded((rows + [[]] * size)[:size], _PHRASE_TOKENS) for rows in stories])
@@ -61,7 +63,8 @@ def required_phrases(encode: Encode, included: Sequence[WordsByPhoto]) -> Requir
             for place, phrase in enumerate(phrases):
                 tokens = encode(phrase)
                 if not _can_be_written(tokens):
-                    raise UserError(f"include: this model cannot spell {phrase!r} in {_PHRASE_TOKENS} of its tokens")
+                    cause = "it has no tokens for it" if -1 in tokens else f"it takes over {_PHRASE_TOKENS} tokens"
+                    raise UserError(f"include: this model cannot spell {phrase!r}: {cause}")
                 array[story, photo, place, : len(tokens)] = tokens
     return RequiredPhrases(array)
 

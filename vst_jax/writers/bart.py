@@ -149,6 +149,14 @@ class BartStoryWriter(Writer):
             for plan, own in zip(concepts, tags, strict=True)
         ]
 
+    def _voice_ban(self, voice: int, included: list[list[str]]) -> set[str]:
+        """Returns the voice's own name, which guidance would raise most of all: "we had a patriotic dinner".
+
+        A name of several tokens stays free, or "deadpan" would be cut to "dead". So does one that the user includes.
+        """
+        names = {self.personas.names[voice]} if voice >= 0 else set()
+        return {name for name in names if len(self._outputs.encode(name)) == 1}.difference(*included)
+
     def options(self, batch: Batch, concepts: list[Concepts]) -> Batch:
         config = self.recipe.decoding
         voices = self._voices(batch)
@@ -157,10 +165,9 @@ class BartStoryWriter(Writer):
         options: Batch = {"steering": []}
         if (voices >= 0).any():
             options["strength"] = batch.get("strength", np.full(len(concepts), config.strength, np.float32))
-            # Guidance would raise the voice's own name most of all: "we had a patriotic dinner".
             excluded = [
-                [*words, self.personas.names[voice]] if voice >= 0 else words
-                for words, voice in zip(excluded, voices, strict=True)
+                [*phrases, *self._voice_ban(voice, wanted)]
+                for phrases, voice, wanted in zip(excluded, voices, included, strict=True)
             ]
         encode = self._outputs.encode
         if config.plan_boost:
