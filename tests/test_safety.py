@@ -11,7 +11,7 @@ from tests.test_storyteller import THINGS, photos_of
 from vst_jax import Storyteller, UserError, recipes, report
 from vst_jax.concepts import sensitive, voices
 from vst_jax.concepts.lexicon import Lexicon
-from vst_jax.concepts.personas import PRESETS, Personas, plain_name
+from vst_jax.concepts.personas import PRESETS, Personas, Traits, plain_name
 from vst_jax.concepts.words import concepts_in
 from vst_jax.data.blank import shows_nothing
 from vst_jax.files import read_json
@@ -48,6 +48,15 @@ def test_a_stored_model_offers_only_the_allowed_voices_and_refuses_the_others_by
     assert personas.names[personas.row("Witty")] == "witty"
 
 
+def test_a_preset_that_learned_from_refused_traits_is_told_in_an_allowed_one(starter):
+    earlier = Personas.from_part(starter.parts["personas"])
+    traits = [name for name in earlier.names if name not in PRESETS] + ["patriotic"]
+    now = lessons.voices(Traits(sorted(traits), np.ones(215, int), np.zeros((215, 0)), np.zeros(0)))
+    assert (now.names, now.offered) == (earlier.names, earlier.offered)
+    assert [now.names[row] for row in now.stand_ins] == now.names
+    assert [earlier.names[row] for row in earlier.stand_ins] == ["conceited", "skeptical", *earlier.names[2:]]
+
+
 def test_a_trait_on_neither_list_is_refused_too():
     groups = {"calm": ["calm"], "novel": ["novel"], "patriotic": ["patriotic", "novel"]}
     personas = Personas(list(groups), list(groups.values()), np.zeros((3, 0)), np.zeros(0))
@@ -74,6 +83,7 @@ def test_a_concept_that_no_story_may_use_is_no_tag_and_no_candidate(model, monke
 def test_the_filter_knows_words_and_phrases_but_not_parts_of_words():
     assert sensitive.offends("An IRISH family.")
     assert sensitive.offends("A white man waved.")
+    assert sensitive.offends("It was the worst-looking cake.")
     assert not sensitive.offends("A man in a black coat skilfully assembled the white tent.")
     assert concepts_in("an irish muslim family") == ["family"]
 

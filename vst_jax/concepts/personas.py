@@ -74,7 +74,7 @@ class Personas:
         return cls(
             list(groups),
             list(groups.values()),
-            weights @ traits.vectors / weights.sum(axis=1)[:, None],
+            weights @ traits.vectors / weights.sum(axis=1).clip(1)[:, None],
             traits.story_vector,
         )
 
@@ -84,8 +84,22 @@ class Personas:
         return [
             name
             for name, traits in zip(self.names, self.traits, strict=True)
-            if traits == PRESETS.get(name) or voices.ALLOWED.issuperset([name, *traits])
+            if traits == PRESETS.get(name) or voices.ALLOWED.issuperset(traits)
         ]
+
+    @property
+    def stand_ins(self) -> Int[np.ndarray, " personas"]:
+        """The row that BART uses for each persona.
+
+        That is its own, unless it is a preset that an earlier model learned from refused traits too. Then it is that of
+        the preset's first allowed trait.
+        """
+        rows = np.arange(len(self.names), dtype=np.int32)
+        for row, traits in enumerate(self.traits):
+            allowed = [trait for trait in traits if trait in voices.ALLOWED and trait in self.names]
+            if allowed and not voices.ALLOWED.issuperset(traits):
+                rows[row] = self.names.index(allowed[0])
+        return rows
 
     def row(self, name: str) -> int:
         """Returns the row of the voice that a user asked for, or refuses it."""

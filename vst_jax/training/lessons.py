@@ -66,8 +66,9 @@ def planned_concepts(selector: Selector, params: Tree, stories: Sequence[Example
 
 
 def voices(traits: Traits) -> Personas:
-    """The paper's five personas, and then each trait by itself."""
-    presets = {name: own for name, own in PRESETS.items() if set(own) & set(traits.names)}
+    """Returns the paper's five personas without their refused traits, and then each trait by itself."""
+    present = {name: own for name, own in PRESETS.items() if set(own) & set(traits.names)}
+    presets = {name: [trait for trait in own if trait in ALLOWED] for name, own in present.items()}
     return Personas.of(presets | {name: [name] for name in traits.names if name not in presets}, traits)
 
 

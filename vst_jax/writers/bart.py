@@ -87,7 +87,12 @@ class BartStoryWriter(Writer):
 
     def _voices(self, batch: Batch) -> np.ndarray:
         voices = batch.get("persona", np.full(len(batch["tags"]), -1, np.int32))
-        return np.where(batch.get("strength", 1) > 0, voices, -1)
+        return np.where(batch.get("strength", 1) > 0, self._voice_rows[voices], -1)
+
+    @functools.cached_property
+    def _voice_rows(self) -> np.ndarray:
+        """The last entry is for -1, which is no voice."""
+        return np.append(self.personas.stand_ins, np.int32(-1))
 
     def _source_rows(self, batch: Batch, concepts: list[Concepts]) -> tuple[list[list[int]], list[list[int]]]:
         """Each story's tokens, and the photo that each belongs to."""
