@@ -54,7 +54,7 @@ def test_a_preset_that_learned_from_refused_traits_is_told_in_an_allowed_one(sta
     now = lessons.voices(Traits(sorted(traits), np.ones(215, int), np.zeros((215, 0)), np.zeros(0)))
     assert (now.names, now.offered) == (earlier.names, earlier.offered)
     assert [now.names[row] for row in now.stand_ins] == now.names
-    assert [earlier.names[row] for row in earlier.stand_ins] == ["conceited", "skeptical", *earlier.names[2:]]
+    assert [earlier.names[row] for row in earlier.stand_ins] == ["confident", "skeptical", *earlier.names[2:]]
 
 
 def test_a_trait_on_neither_list_is_refused_too():

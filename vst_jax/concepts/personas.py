@@ -22,6 +22,8 @@ PRESETS = {
     "deadpan": "bland uncreative".split(),
     "patriotic": ["patriotic"],
 }
+# BART learns the presets from allowed traits alone. The paper's vain ones boast by belittling others.
+VOICE_PRESETS = PRESETS | {"boastful": ["confident", "extravagant", "grand", "money-minded"], "doubtful": ["skeptical"]}
 
 
 def plain_name(name: str) -> str:
@@ -92,13 +94,13 @@ class Personas:
         """The row that BART uses for each persona.
 
         That is its own, unless it is a preset that an earlier model learned from refused traits too. Then it is that of
-        the preset's first allowed trait.
+        the first trait that the preset has now.
         """
         rows = np.arange(len(self.names), dtype=np.int32)
-        for row, traits in enumerate(self.traits):
-            allowed = [trait for trait in traits if trait in voices.ALLOWED and trait in self.names]
-            if allowed and not voices.ALLOWED.issuperset(traits):
-                rows[row] = self.names.index(allowed[0])
+        for row, (name, traits) in enumerate(zip(self.names, self.traits, strict=True)):
+            now = VOICE_PRESETS.get(name, traits)
+            if traits != now and now[0] in self.names:
+                rows[row] = self.names.index(now[0])
         return rows
 
     def row(self, name: str) -> int:

@@ -10,7 +10,7 @@ from tqdm import tqdm
 from vst_jax import hosts
 from vst_jax.concepts import prose, sensitive, tagger
 from vst_jax.concepts.lexicon import Lexicon
-from vst_jax.concepts.personas import PRESETS, Personas, Traits
+from vst_jax.concepts.personas import PRESETS, VOICE_PRESETS, Personas, Traits
 from vst_jax.concepts.voices import ALLOWED
 from vst_jax.concepts.words import concepts_in
 from vst_jax.config import WINDOW, Recipe
@@ -66,9 +66,8 @@ def planned_concepts(selector: Selector, params: Tree, stories: Sequence[Example
 
 
 def voices(traits: Traits) -> Personas:
-    """Returns the paper's five personas without their refused traits, and then each trait by itself."""
-    present = {name: own for name, own in PRESETS.items() if set(own) & set(traits.names)}
-    presets = {name: [trait for trait in own if trait in ALLOWED] for name, own in present.items()}
+    """Returns a voice for each of the paper's five personas that the data has, and then each trait by itself."""
+    presets = {name: VOICE_PRESETS[name] for name, own in PRESETS.items() if set(own) & set(traits.names)}
     return Personas.of(presets | {name: [name] for name in traits.names if name not in presets}, traits)
 
 
