@@ -7,7 +7,7 @@ import numpy as np
 from vst_jax.concepts import tagger
 from vst_jax.config import WINDOW
 from vst_jax.data import batches
-from vst_jax.parallel import Batch
+from vst_jax.parallel.devices import Batch
 from vst_jax.pipeline import Pipeline
 
 _SAMPLES = ("astronaut.png", "rocket.jpg", "motorcycle_left.png", "coffee.png", "chelsea.png", "hubble_deep_field.jpg")

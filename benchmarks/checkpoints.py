@@ -7,10 +7,10 @@ import tempfile
 from collections.abc import Iterator
 
 from benchmarks.timing import sides
-from vst_jax.models import hub
-from vst_jax.models.bart import BartShape
+from vst_jax.backbones import hub
+from vst_jax.backbones.bart import BartConfig
 
-BART = {"large": BartShape(), "base": BartShape(50_265, 768, 6, 6, 12, 12, 3072, 3072)}
+BART = {"large": BartConfig(), "base": BartConfig(50_265, 768, 6, 6, 12, 12, 3072, 3072)}
 
 
 @contextlib.contextmanager

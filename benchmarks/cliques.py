@@ -10,10 +10,10 @@ from benchmarks import albums, checkpoints, decode
 from benchmarks.machine import machine
 from benchmarks.peers.cliques import Maps
 from benchmarks.timing import Row, compare, in_new_process, sides, within
-from vst_jax import parallel
 from vst_jax.concepts import cliques
 from vst_jax.config import CliqueConfig
-from vst_jax.model_folder import STARTER
+from vst_jax.formats.model_folder import STARTER
+from vst_jax.parallel.threads import thread_map
 from vst_jax.pipeline import Pipeline
 
 STORIES = 32
@@ -27,9 +27,7 @@ class Ours:
         return [sorted(cliques.search(m_c, m_i, config).cliques[0].tolist()) for m_c, m_i in self._maps[kind]]
 
     def search_together(self, times: int) -> None:
-        parallel.on_all_cores(
-            lambda maps: cliques.search(maps[0], maps[1], CliqueConfig()), self._maps["trained"] * times
-        )
+        thread_map(lambda maps: cliques.search(maps[0], maps[1], CliqueConfig()), self._maps["trained"] * times)
 
 
 def _trained_maps() -> Maps:

@@ -11,10 +11,10 @@ from benchmarks import checkpoints
 from benchmarks.machine import bart_weights, machine
 from benchmarks.plain_bart import decoding_weights, generate
 from benchmarks.timing import Row, compare, sides
+from vst_jax.backbones import pretrained
+from vst_jax.backbones.bart import BartConfig
 from vst_jax.decoding.beam import Beam
 from vst_jax.decoding.sampling import Greedy, Nucleus
-from vst_jax.models import pretrained
-from vst_jax.models.bart import BartShape
 
 TOKENS = 64
 _SEARCHES = {"greedy": Greedy(), "nucleus": Nucleus(1, 0.9, 0.9), "beam 3": Beam(3)}
@@ -35,7 +35,7 @@ def source(stories: int) -> np.ndarray:
     return np.random.default_rng(stories).integers(4, 20_000, (stories, TOKENS))
 
 
-def _floor(shape: BartShape, dtype: str, stories: int, samples: int) -> float:
+def _floor(shape: BartConfig, dtype: str, stories: int, samples: int) -> float:
     """Each step reads the decoder's weights, the source's keys and values, and on average half of the samples' own."""
     encoder, decoder = bart_weights(shape)
     cached = 2 * shape.decoder_layers * shape.d_model * TOKENS * stories * (1 + samples / 2) * np.dtype(dtype).itemsize

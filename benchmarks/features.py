@@ -9,12 +9,12 @@ import numpy as np
 from benchmarks import albums
 from benchmarks.machine import machine
 from benchmarks.timing import Row, compare, sides
+from vst_jax.backbones import hub
+from vst_jax.backbones.siglip import TowerConfig
 from vst_jax.concepts.tagger import unit
 from vst_jax.config import DTYPES, SIGLIP
 from vst_jax.data.embedders import PhotoEmbedder, TextEmbedder
-from vst_jax.model_folder import STARTER, ModelFolder
-from vst_jax.models import hub
-from vst_jax.models.siglip import TowerShape
+from vst_jax.formats.model_folder import STARTER, ModelFolder
 
 PHOTOS, CAPTIONS = 20, 120
 
@@ -26,7 +26,7 @@ class Ours:
 
 def _floors(dtype: str) -> tuple[float, float]:
     """For the layers' matrices alone. Of a text's last layer, only the last token's output is needed."""
-    shape = TowerShape()
+    shape = TowerConfig()
     layer, layers = shape.hidden_size * (4 * shape.hidden_size + 2 * shape.intermediate_size), shape.num_hidden_layers
     patches, tokens = PHOTOS * (shape.image_size // shape.patch_size) ** 2, CAPTIONS * shape.max_position_embeddings
     text_weights = (layers - 1) * layer + 2 * shape.hidden_size**2

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from benchmarks.timing import in_new_process
+from vst_jax.backbones.bart import BartConfig
 from vst_jax.config import DTYPES
-from vst_jax.models.bart import BartShape
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +48,7 @@ def machine() -> Machine:
     return found
 
 
-def bart_weights(shape: BartShape) -> tuple[int, int]:
+def bart_weights(shape: BartConfig) -> tuple[int, int]:
     """How many weights each source token is multiplied through, and each target token."""
     width = shape.d_model
     source = shape.encoder_layers * (4 * width + 2 * shape.encoder_ffn_dim) + shape.decoder_layers * 2 * width

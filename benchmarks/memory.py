@@ -10,7 +10,8 @@ import jax
 
 from benchmarks import shapes
 from benchmarks.timing import Row, in_new_process
-from vst_jax import parallel, recipes
+from vst_jax import recipes
+from vst_jax.parallel.devices import Devices, mesh
 from vst_jax.training import smoke
 
 DEVICES = 8
@@ -30,7 +31,7 @@ _OPTIONS = {"xla_backend_optimization_level": 0, "xla_cpu_enable_concurrency_opt
 def _gigabytes(name: str, part: str, count: int, settings: dict[str, bool], tokenizer: Path) -> float:
     jax.config.update("jax_num_cpu_devices", count)
     recipe = dataclasses.replace(recipes.load(name), **settings)  # type: ignore[arg-type]
-    devices = parallel.Devices(parallel.mesh(jax.devices("cpu")), recipe.shard_state)
+    devices = Devices(mesh(jax.devices("cpu")), recipe.shard_state)
     with tempfile.TemporaryDirectory() as folder:
         step, arguments = shapes.last_stage(
             shapes.components(recipe, tokenizer, Path(folder))[part == "writer"], devices

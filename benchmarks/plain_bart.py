@@ -8,24 +8,24 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from vst_jax.backbones import pretrained
+from vst_jax.backbones.bart import Bart, Cache, decoding_head, head_logits
 from vst_jax.decoding.loop import Search, decode
 from vst_jax.decoding.processors import NoRepeatNgram, PassageEnd
 from vst_jax.decoding.rules import LogitProcessor, Rules, Vocabulary
-from vst_jax.models import pretrained
-from vst_jax.models.bart import Bart, Cache, decoding_head, head_logits
-from vst_jax.parallel import Tree
+from vst_jax.types.trees import PyTree
 
 
-def decoding_weights(base: pretrained.Pretrained) -> Tree:
+def decoding_weights(base: pretrained.Pretrained) -> PyTree:
     params, module = base.params(), base.module
-    head = decoding_head(params, np.arange(module.shape.vocab_size), module.dtype)
+    head = decoding_head(params, np.arange(module.config.vocab_size), module.dtype)
     return pretrained.cast_matrices(params, module.dtype, "tokens") | {"head": head}
 
 
 @jax.jit(static_argnames=("module", "length", "no_repeat_ngram"))
 def generate(
     module: Bart,
-    params: Tree,
+    params: PyTree,
     source: Array,
     mask: Array,
     search: Search,
@@ -35,11 +35,11 @@ def generate(
     seed: int = 0,
 ) -> Array:
     """As `max_new_tokens=length` with a forced end token, and `min_new_tokens=min_length`."""
-    shape = module.shape
+    shape = module.config
     apply: Any = functools.partial(module.apply, {"params": params})
     memory = apply(apply(source, method="embed"), mask, method="encode")
 
-    def step(cache: Tree, last: Array, position: Array, _closed: Array) -> tuple[Array, Tree]:
+    def step(cache: PyTree, last: Array, position: Array, _closed: Array) -> tuple[Array, PyTree]:
         x, cache = apply(apply(last[:, None], method="embed"), memory, mask, cache, position, method="decode")
         return head_logits(params["head"], x[:, 0]), cache
 

@@ -14,14 +14,15 @@ import jax
 import numpy as np
 
 from benchmarks.timing import Row, in_new_process, within
-from vst_jax import parallel, recipes
+from vst_jax import recipes
 from vst_jax.config import WINDOW, DataConfig, Recipe, plain
 from vst_jax.data import conceptnet, vist
 from vst_jax.data.corpus import Sources
 from vst_jax.data.dataset import Prepared
 from vst_jax.data.prepare import prepare
-from vst_jax.files import write_json
+from vst_jax.parallel.devices import one_device
 from vst_jax.pipeline import component_classes
+from vst_jax.storage.files import write_json
 from vst_jax.training import smoke
 from vst_jax.training.feed import Feed
 
@@ -84,7 +85,7 @@ def _feed(recipe: Recipe, root: Path) -> list[float]:
     for kind in component_classes(recipe):
         component, examples = kind(recipe, prepared.lexicon, recipe.dtype), prepared.split("train")
         component.words = component.learn_words(examples)
-        with Feed(component, examples).training(parallel.one_device(), 128, 0, 0, len(examples) // 128) as stream:
+        with Feed(component, examples).training(one_device(), 128, 0, 0, len(examples) // 128) as stream:
             next(stream)
             start = time.perf_counter()
             rates.append(

@@ -9,11 +9,12 @@ import numpy as np
 from benchmarks import albums
 from benchmarks.timing import Row, compare, in_new_process, sides
 from vst_jax.config import DTYPES
-from vst_jax.model_folder import STARTER, ModelFolder
-from vst_jax.parallel import Batch, Tree
+from vst_jax.formats.model_folder import STARTER, ModelFolder
+from vst_jax.parallel.devices import Batch
 from vst_jax.pipeline import Pipeline
 from vst_jax.selectors.mcsm import McsmSelector
 from vst_jax.training.steps import optimiser, training_step
+from vst_jax.types.trees import PyTree
 
 
 class Ours:
@@ -25,18 +26,18 @@ class Ours:
         tx = optimiser(recipe.selector.schedule, 1000)
         self._step = training_step(self._selector, tx, recipe.selector.schedule, devices)
         self._state = devices.place_state({"params": params, "optimiser": tx.init(params), "step": np.int32(0)})
-        self._fixed = devices.share({"frozen": {}, "constants": self._selector.constants, "seed": np.uint32(0)})
+        self._fixed = devices.replicate({"frozen": {}, "constants": self._selector.constants, "seed": np.uint32(0)})
 
-    def maps(self, stories: int, returned: bool = False) -> Tree:
+    def maps(self, stories: int, returned: bool = False) -> PyTree:
         maps = self._selector.scored(self._weights, {name: rows[:stories] for name, rows in self._batch.items()})
         return maps if returned else None
 
     def train(self, stories: int) -> None:
-        rows = self._selector.devices.spread({name: rows[:stories] for name, rows in self._batch.items()})
+        rows = self._selector.devices.shard({name: rows[:stories] for name, rows in self._batch.items()})
         self._state, _ = jax.block_until_ready(self._step(self._state, self._fixed, rows))
 
 
-def _inputs() -> tuple[Batch, Tree]:
+def _inputs() -> tuple[Batch, PyTree]:
     model = Pipeline.load(STARTER)
     batch = albums.features(model, 32)
     gold = (np.random.default_rng(0).random(batch["candidates"].shape) < 0.03) & (batch["candidates"] >= 0)

@@ -10,15 +10,16 @@ import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
 from benchmarks.checkpoints import BART
-from vst_jax.component import Component
+from vst_jax.components.component import Component
 from vst_jax.concepts.graph import ConceptGraph
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.config import WINDOW, Recipe
-from vst_jax.files import write_json
-from vst_jax.models import lora
-from vst_jax.parallel import AXIS, Batch, Devices, Tree
+from vst_jax.nn import lora
+from vst_jax.parallel.devices import AXIS, Batch, Devices
 from vst_jax.pipeline import component_classes
+from vst_jax.storage.files import write_json
 from vst_jax.training.steps import optimiser, training_step
+from vst_jax.types.trees import PyTree
 from vst_jax.writers.bart import BartStoryWriter
 
 WORDS, SOURCE, TARGET = 8000, 128, 128  # Concepts in full VIST, roughly; and a long story's tokens, in and out.
@@ -56,7 +57,7 @@ def inputs(component: Component, rows: int) -> Batch:
     return component.inputs(batch, [np.random.default_rng(0)] * rows, None) | {"real": np.ones(rows, bool)}
 
 
-def weights(component: Component) -> tuple[Tree, Tree]:
+def weights(component: Component) -> tuple[PyTree, PyTree]:
     """The shapes of the parameters and of the constants."""
     key, example = jax.random.key(0), inputs(component, 1)
     if not isinstance(component, BartStoryWriter):
@@ -69,7 +70,7 @@ def weights(component: Component) -> tuple[Tree, Tree]:
     return params | {"lora": updates}, {"bart": jax.eval_shape(component.compact, bart)}
 
 
-def placed(tree: Tree, devices: Devices, how: str) -> Tree:
+def placed(tree: PyTree, devices: Devices, how: str) -> PyTree:
     """Shapes with the shardings that `Devices` would give them, as `state`, as `shared` arrays or as `rows`."""
 
     def shaped(x: Any) -> jax.ShapeDtypeStruct:
@@ -80,7 +81,7 @@ def placed(tree: Tree, devices: Devices, how: str) -> Tree:
     return jax.tree.map(shaped, tree)
 
 
-def last_stage(component: Component, devices: Devices) -> tuple[Any, tuple[Tree, Tree, Tree]]:
+def last_stage(component: Component, devices: Devices) -> tuple[Any, tuple[PyTree, PyTree, PyTree]]:
     """The training step, and the shapes of its arguments."""
     schedule, (params, constants) = component.stages()[-1].schedule, weights(component)
     tx = optimiser(schedule, 1000)

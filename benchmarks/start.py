@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 from benchmarks import albums, tell
 from benchmarks.timing import Row, compare, sides, within
+from vst_jax.backbones import hub
 from vst_jax.config import WINDOW
-from vst_jax.models import hub
 
 _VST = [sys.executable, "-m", "vst_jax"]
 

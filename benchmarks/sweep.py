@@ -14,8 +14,8 @@ from vst_jax import recipes
 from vst_jax.config import WINDOW
 from vst_jax.evaluation import protocols
 from vst_jax.evaluation.layouts import Told
-from vst_jax.model_folder import STARTER
-from vst_jax.parallel import Batch
+from vst_jax.formats.model_folder import STARTER
+from vst_jax.parallel.devices import Batch
 from vst_jax.pipeline import Pipeline
 from vst_jax.selectors.ssm import SsmSelector
 from vst_jax.writers.rnn import RnnStoryWriter
@@ -35,7 +35,7 @@ def _works(options: argparse.Namespace) -> dict[str, Callable[[int, int], object
     batch, words = albums.features(model, SIZES[-1]), model.lexicon.words
     ssm, rnn = SsmSelector(paper, model.lexicon, "float32"), RnnStoryWriter(paper, model.lexicon, "float32", words)
     params = [part.init(jax.random.key(0), shapes.inputs(part, 1)) for part in (ssm, rnn)]
-    ssm_weights, rnn_weights = ssm.planning_weights(params[0]), rnn.devices.share(rnn.decoding_weights(params[1]))
+    ssm_weights, rnn_weights = ssm.planning_weights(params[0]), rnn.devices.replicate(rnn.decoding_weights(params[1]))
     texts = np.random.default_rng(0).choice(words[::10], (SIZES[-1], 6, WINDOW * 12))
 
     def evaluate(stories: int, photos: int) -> object:

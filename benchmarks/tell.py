@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from benchmarks import albums
 from benchmarks.timing import Row, compare, sides
+from vst_jax.backbones import hub, pretrained
 from vst_jax.config import WINDOW, WriterConfig
-from vst_jax.models import hub, pretrained
-from vst_jax.storyteller import Storyteller
+from vst_jax.storytelling.storyteller import Storyteller
 
 SMOLVLM, SIZE = "HuggingFaceTB/SmolVLM-256M-Instruct", (1600, 1200)
 

@@ -10,12 +10,13 @@ from jax import Array
 from benchmarks import checkpoints
 from benchmarks.machine import bart_weights, machine
 from benchmarks.timing import Row, compare, sides
-from vst_jax import parallel
-from vst_jax.component import Component, Losses, token_losses
+from vst_jax.backbones import pretrained
+from vst_jax.components.component import Component, Losses, token_losses
 from vst_jax.config import Schedule
-from vst_jax.models import lora, pretrained
-from vst_jax.parallel import Batch, Tree
+from vst_jax.nn import lora
+from vst_jax.parallel.devices import Batch, one_device
 from vst_jax.training.steps import optimiser, training_step
+from vst_jax.types.trees import PyTree
 
 TOKENS, DROPOUT, RATE = 64, 0.1, 1e-5
 
@@ -24,7 +25,7 @@ class Ours(Component):
     """The product's own step, around a BART with no photos and its whole vocabulary."""
 
     def __init__(self, folder: str, dtype: str, rank: int) -> None:
-        base, self.devices = pretrained.bart(folder, dtype, DROPOUT), parallel.one_device()
+        base, self.devices = pretrained.bart(folder, dtype, DROPOUT), one_device()
         self.module, weights = base.module, base.params()
         if dtype == "float32" and jax.default_backend() != "cpu":
             jax.config.update("jax_default_matmul_precision", "highest")
@@ -33,11 +34,11 @@ class Ours(Component):
         tx = optimiser(Schedule(learning_rate=RATE), 1000)
         self._step = training_step(self, tx, Schedule(), self.devices)
         self._state = self.devices.place_state({"params": params, "optimiser": tx.init(params), "step": np.int32(0)})
-        self._fixed = self.devices.share({"frozen": frozen, "constants": {}, "seed": np.uint32(0)})
+        self._fixed = self.devices.replicate({"frozen": frozen, "constants": {}, "seed": np.uint32(0)})
 
-    def loss(self, params: Tree, constants: Tree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
+    def loss(self, params: PyTree, constants: PyTree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
         source, target = inputs["source"], inputs["target"]
-        previous = jax.numpy.roll(target, 1, axis=1).at[:, 0].set(self.module.shape.decoder_start_token_id)
+        previous = jax.numpy.roll(target, 1, axis=1).at[:, 0].set(self.module.config.decoder_start_token_id)
         return token_losses(self.module.apply(params, source, source > 0, previous, rngs=rngs), target)
 
     def plain_loss(self, source: np.ndarray, target: np.ndarray) -> float:
@@ -47,7 +48,7 @@ class Ours(Component):
 
     def train(self, source: np.ndarray, target: np.ndarray, steps: int) -> None:
         for _ in range(steps):
-            rows = self.devices.spread({"source": source, "target": target, "real": np.ones(len(source), bool)})
+            rows = self.devices.shard({"source": source, "target": target, "real": np.ones(len(source), bool)})
             self._state, _ = self._step(self._state, self._fixed, rows)
         jax.block_until_ready(self._state)
 

@@ -7,8 +7,8 @@ It keeps the model's words, graph, selector and voices. `finetune:DIR` starts fr
 """
 
 from vst_jax.config import Recipe, Schedule
-from vst_jax.files import absolute
-from vst_jax.model_folder import STARTER, ModelFolder
+from vst_jax.formats.model_folder import STARTER, ModelFolder
+from vst_jax.storage.files import absolute
 
 
 def get_config(model: str = str(STARTER)) -> Recipe:

@@ -3,10 +3,10 @@
 import numpy as np
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
-from vst_jax.concepts.personas import PRESETS
+from vst_jax.backbones import pretrained
 from vst_jax.data import image_chat
-from vst_jax.files import write_json
-from vst_jax.models import pretrained
+from vst_jax.personas.table import PRESETS
+from vst_jax.storage.files import write_json
 from vst_jax.training import smoke
 
 WORDS = dict(zip(PRESETS, ["boat", "horse", "tower", "kite", "goat"], strict=True))

@@ -10,8 +10,8 @@ from PIL import ExifTags, Image, ImageEnhance, PngImagePlugin
 
 from vst_jax import UserError
 from vst_jax.data import photo_files
-from vst_jax.data.albums import list_album
-from vst_jax.files import write_json
+from vst_jax.photos.albums import list_album
+from vst_jax.storage.files import write_json
 
 COFFEE, CAT = (Image.fromarray(photo()).resize((96, 64)) for photo in (skimage.data.coffee, skimage.data.chelsea))
 TAGS = ExifTags.Base

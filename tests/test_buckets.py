@@ -8,9 +8,10 @@ import pytest
 
 from tests.processes import SHORT, assert_same_run
 from tests.servers import Storage, serving
-from vst_jax import UserError, buckets, outputs
+from vst_jax import UserError
 from vst_jax.cli.main import run
-from vst_jax.files import as_path, on_disk, replacing
+from vst_jax.storage import buckets, outputs
+from vst_jax.storage.files import as_path, on_disk, replacing
 from vst_jax.training.checkpoints import Checkpoints
 from vst_jax.training.workdir import open_workdir
 

@@ -8,7 +8,7 @@ import pytest
 
 from vst_jax import Storyteller
 from vst_jax.cli.main import VERBS, run
-from vst_jax.files import read_json, write_json
+from vst_jax.storage.files import read_json, write_json
 
 
 @pytest.fixture

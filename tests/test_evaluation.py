@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from pycocoevalcap.bleu.bleu import Bleu
 
 from vst_jax import UserError
-from vst_jax.concepts import treebank
 from vst_jax.evaluation import layouts, meteor, metrics
 from vst_jax.evaluation.layouts import Told
 from vst_jax.evaluation.protocols import evaluate
+from vst_jax.text import treebank
 
 COLUMNS = ("bleu_4", "meteor", "rouge_l", "cider_d", "dist_2", "dist_3", "dist_4")
 PUBLISHED = {

@@ -8,11 +8,12 @@ import pytest
 from jax.sharding import AbstractMesh, AxisType
 
 from benchmarks import shapes
-from vst_jax import parallel, recipes
+from vst_jax import recipes
 from vst_jax.decoding.sampling import Nucleus
+from vst_jax.parallel.devices import AXIS, Devices
 
 PLATFORMS = ("tpu", "cuda")
-DEVICES = parallel.Devices(AbstractMesh((16,), (parallel.AXIS,), (AxisType.Auto,)), shard_state=True)
+DEVICES = Devices(AbstractMesh((16,), (AXIS,), (AxisType.Auto,)), shard_state=True)
 
 
 @pytest.fixture(scope="module")

@@ -10,8 +10,8 @@ from huggingface_hub import constants
 
 from tests.servers import Handler, serving
 from vst_jax import UserError
-from vst_jax.model_folder import ModelFolder
-from vst_jax.models import hub, pretrained
+from vst_jax.backbones import hub, pretrained
+from vst_jax.formats.model_folder import ModelFolder
 
 OLD, NEW = "a" * 40, "b" * 40
 

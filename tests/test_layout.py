@@ -5,9 +5,9 @@ import vst_jax
 
 # A module may import from its own entry, and from those after it.
 ORDER = """
-__main__ cli configs persona_study reproduction inspection training generation persona_scores storyteller
-pipeline selectors writers classifier component report story evaluation data concepts decoding model_folder
-models parallel hosts recipes config settings outputs files buckets errors arrays""".split()
+__main__ cli configs papers inspection training generation storytelling pipeline selectors writers report evaluation
+data personas components models concepts decoding formats backbones nn text
+parallel recipes config types photos storage errors""".split()
 
 
 def test_imports_run_one_way():

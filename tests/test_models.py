@@ -10,9 +10,9 @@ from vst_jax import recipes
 from vst_jax.config import Schedule
 from vst_jax.data import batches
 from vst_jax.data.corpus import Sources
-from vst_jax.evaluation import tables
+from vst_jax.papers.chen2021 import tables
+from vst_jax.papers.reproduction import SYSTEMS, reproduce
 from vst_jax.pipeline import Pipeline
-from vst_jax.reproduction import SYSTEMS, reproduce
 from vst_jax.training import smoke
 from vst_jax.training.feed import Feed
 
@@ -90,7 +90,7 @@ def test_c_attn_picks_the_candidates_that_ks_attends_to(study, prepared):
     attended = np.asarray(ks.writer.module.apply(variables, inputs, ks.writer.constants, method="encode")[2]) > 0.5
     assert 0 < attended.mean() < 1
     for plan, candidates, marks in zip(model.plans(batch, 0), batch["candidates"], attended, strict=True):
-        wanted = [set(model.lexicon.spell(row[own])) for row, own in zip(candidates, marks, strict=True)]
+        wanted = [set(model.lexicon.decode(row[own])) for row, own in zip(candidates, marks, strict=True)]
         assert list(map(set, plan.concepts)) == wanted
 
 
@@ -147,7 +147,7 @@ def test_systems_share_their_parts_and_a_second_run_trains_nothing(study, data, 
         root / "mcsm_rnn/model/writer.safetensors"
     ).read_bytes()
     assert not (root / "c_attn_rnn/checkpoints").exists()
-    monkeypatch.delattr("vst_jax.reproduction.train")
+    monkeypatch.delattr("vst_jax.papers.reproduction.train")
     monkeypatch.setattr("vst_jax.evaluation.protocols.meteor", lambda *_: None)
     assert reproduce(systems, Sources(data / "generated/vist"), root) == scores
 

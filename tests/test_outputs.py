@@ -7,12 +7,13 @@ import stat
 import pytest
 
 from tests.processes import SHORT, contents
-from vst_jax import Inspector, Storyteller, UserError, outputs, recipes
+from vst_jax import Inspector, Storyteller, UserError, recipes
 from vst_jax.cli.main import run
+from vst_jax.config.settings import differences, portable
 from vst_jax.data.dataset import Prepared
-from vst_jax.files import read_json, write_json
-from vst_jax.model_folder import STARTER, ModelFolder
-from vst_jax.settings import differences, portable
+from vst_jax.formats.model_folder import STARTER, ModelFolder
+from vst_jax.storage import outputs
+from vst_jax.storage.files import read_json, write_json
 
 
 def write_text(path, text, overwrite=False):

@@ -8,10 +8,12 @@ import numpy as np
 import pytest
 
 from tests.processes import SHORT, Processes, assert_same_run
-from vst_jax import UserError, hosts, parallel
+from vst_jax import UserError
 from vst_jax.data import batches
 from vst_jax.data.dataset import Prepared
 from vst_jax.generation import generate
+from vst_jax.parallel import hosts
+from vst_jax.parallel.devices import one_device
 from vst_jax.pipeline import Pipeline
 
 # Runs several commands in one cluster, which spares each a start of its own.
@@ -98,7 +100,7 @@ def test_cliques_are_searched_while_stories_are_written(model, prepared):
 
 @pytest.mark.parametrize("rows", [1, 2, 8, 11, 17])
 def test_any_number_of_rows_takes_a_fixed_shape(rows):
-    devices, shapes = parallel.one_device(), set()
+    devices, shapes = one_device(), set()
     compiled = devices.compile_rows(lambda scale, x: (shapes.add(len(x)), scale * x)[1])
     np.testing.assert_array_equal(devices.map_rows(compiled, 2, np.arange(rows), (1, 8)), 2 * np.arange(rows))
     assert shapes <= {1, 8}

@@ -9,11 +9,11 @@ import pytest
 from benchmarks.plain_bart import decoding_weights, generate
 from tests import reference
 from tests.conftest import DATA
+from vst_jax.backbones import hub, pretrained
+from vst_jax.backbones.bart import Cache
 from vst_jax.data.embedders import PhotoEmbedder, TextEmbedder
 from vst_jax.decoding.beam import Beam
 from vst_jax.decoding.sampling import Greedy
-from vst_jax.models import hub, pretrained
-from vst_jax.models.bart import Cache
 
 SIGLIPS = ("google/siglip-base-patch16-224", "google/siglip2-base-patch16-224")
 RESNET = "microsoft/resnet-50"
@@ -45,13 +45,13 @@ def run(model, *inputs):
 @checkpoints(["bart"], ["facebook/bart-base", "facebook/bart-large-cnn"])
 def test_bart_logits_on_a_padded_batch(name):
     bart = pretrained.bart(folder(name))
-    assert_close(run(bart, *reference.bart_inputs(bart.module.shape.vocab_size)), expected(name)["logits"])
+    assert_close(run(bart, *reference.bart_inputs(bart.module.config.vocab_size)), expected(name)["logits"])
 
 
 @checkpoints(["bart"], ["facebook/bart-base"])
 def test_greedy_and_beam_search(name):
     bart = pretrained.bart(folder(name))
-    source, mask, _ = reference.bart_inputs(bart.module.shape.vocab_size)
+    source, mask, _ = reference.bart_inputs(bart.module.config.vocab_size)
     search = functools.partial(generate, bart.module, decoding_weights(bart), source, mask, length=reference.LENGTH)
     np.testing.assert_array_equal(search(Greedy()), expected(name)["greedy"])
     for index, (beams, penalty, ngram, least) in enumerate(reference.BEAMS):
@@ -61,7 +61,7 @@ def test_greedy_and_beam_search(name):
 
 def test_many_rows_whose_cache_grows_in_stages_get_the_same_tokens():
     bart = pretrained.bart(folder("bart"))
-    source, mask = (np.tile(x, (8, 1)) for x in reference.bart_inputs(bart.module.shape.vocab_size)[:2])
+    source, mask = (np.tile(x, (8, 1)) for x in reference.bart_inputs(bart.module.config.vocab_size)[:2])
     beams, penalty, ngram, least = reference.BEAMS[0]
     weights, search = decoding_weights(bart), Beam(beams, penalty)
     tokens = generate(bart.module, weights, source, mask, search, reference.LENGTH, least, ngram)
@@ -72,7 +72,7 @@ def test_many_rows_whose_cache_grows_in_stages_get_the_same_tokens():
 def test_cached_logits_are_the_uncached():
     bart = pretrained.bart(folder("bart"))
     model = bart.module.bind({"params": bart.params()})
-    source, mask, target = reference.bart_inputs(bart.module.shape.vocab_size)
+    source, mask, target = reference.bart_inputs(bart.module.config.vocab_size)
     memory, steps = model.encode(model.embed(source), mask), []
     cache = Cache.empty(model.shape, "float32", len(source), 1)
     for position in range(target.shape[1]):
@@ -85,15 +85,15 @@ def test_cached_logits_are_the_uncached():
 @checkpoints(["bert"], ["google-bert/bert-base-uncased"])
 def test_bert(name):
     bert = pretrained.bert(folder(name))
-    tokens, mask, _ = reference.bart_inputs(bert.module.shape.vocab_size)
+    tokens, mask, _ = reference.bart_inputs(bert.module.config.vocab_size)
     assert_close(run(bert, np.where(mask, tokens, -1)), expected(name)["pooled"])
 
 
 @checkpoints(["siglip"], SIGLIPS)
 def test_siglip_towers(name):
     vision, text = pretrained.backbone(folder(name)), pretrained.text_tower(folder(name))
-    assert_close(run(vision, reference.pixels(vision.module.shape.image_size)), expected(name)["photos"])
-    tokens = reference.text_tokens(text.module.shape.vocab_size, text.module.shape.max_position_embeddings)
+    assert_close(run(vision, reference.pixels(vision.module.config.image_size)), expected(name)["photos"])
+    tokens = reference.text_tokens(text.module.config.vocab_size, text.module.config.max_position_embeddings)
     assert_close(run(text, tokens), expected(name)["texts"])
 
 

@@ -11,25 +11,26 @@ from sklearn.metrics import balanced_accuracy_score, f1_score
 
 from tests.chat import MUTE, WORDS
 from tests.processes import metrics
-from vst_jax import Storyteller, UserError, parallel, recipes
-from vst_jax.classifier import Classifier, balanced_weights
+from vst_jax import Storyteller, UserError, recipes
 from vst_jax.cli.main import run
-from vst_jax.concepts.personas import PRESETS, Personas
 from vst_jax.config import Schedule, WriterConfig
 from vst_jax.data import image_chat
 from vst_jax.data.corpus import Sources
 from vst_jax.data.dataset import Prepared
 from vst_jax.data.embedders import BertEmbedder
-from vst_jax.evaluation import persona_tables, personas
-from vst_jax.files import write_json
-from vst_jax.model_folder import ModelFolder
+from vst_jax.formats.model_folder import ModelFolder
 from vst_jax.models.glocal import Glocal
-from vst_jax.models.lstm import Lstm
-from vst_jax.persona_study import study
+from vst_jax.nn.lstm import Lstm
+from vst_jax.papers.prabhumoye2019 import judge, tables
+from vst_jax.papers.prabhumoye2019.study import study
+from vst_jax.parallel.devices import one_device
+from vst_jax.personas.classifier import Classifier, balanced_weights
+from vst_jax.personas.table import PRESETS, Personas
 from vst_jax.pipeline import Pipeline
+from vst_jax.storage.files import write_json
 from vst_jax.training import smoke
 from vst_jax.training.feed import Feed
-from vst_jax.training.lessons import Lessons
+from vst_jax.training.mixture import Lessons
 from vst_jax.training.steps import optimiser, training_step
 from vst_jax.training.train import train
 from vst_jax.writers.glocal import GlocalWriter
@@ -108,7 +109,7 @@ def test_each_classifiers_set_is_balanced(sampled):
 
 def test_balanced_scores_are_scikit_learns():
     labels, verdicts = np.random.default_rng(0).random((2, 200, 2)) < [[[0.2]], [[0.4]]]
-    ours = personas.balanced_accuracies((np.arange(200) // 3).tolist(), labels, verdicts, "ab")
+    ours = judge.balanced_accuracies((np.arange(200) // 3).tolist(), labels, verdicts, "ab")
     assert ours["b"].value() == pytest.approx(100 * balanced_accuracy_score(labels[:, 1], verdicts[:, 1]))
     weights = 1 / np.bincount(labels[:, 0])[labels[:, 0].astype(int)]
     assert ours["a f1"].value() == pytest.approx(100 * f1_score(labels[:, 0], verdicts[:, 0], sample_weight=weights))
@@ -218,10 +219,10 @@ def test_a_sure_distribution_is_classified_as_its_words_are(sepd, reads):
 def test_the_classifiers_loss_moves_the_generator_and_not_the_classifiers(sepd, results, monkeypatch):
     writer, params, inputs = sepd
     monkeypatch.setattr(writer.recipe.writer, "alpha", 0.0)
-    schedule, devices = Schedule(weight_decay=0.0), parallel.one_device()
+    schedule, devices = Schedule(weight_decay=0.0), one_device()
     tx, fixed = optimiser(schedule, 9), {"frozen": {}, "constants": writer.constants, "seed": 0}
     state = devices.place_state({"params": params, "optimiser": tx.init(params), "step": np.int32(0)})
-    state, figures = training_step(writer, tx, schedule, devices)(state, fixed, devices.spread(inputs))
+    state, figures = training_step(writer, tx, schedule, devices)(state, fixed, devices.shard(inputs))
     assert figures["gradient_norm"] > 0
     for name in ("local", "decoder_0", "out", "statistics"):
         assert not np.array_equal(*(jax.tree.leaves(tree[name])[-1] for tree in (params, state["params"])))
@@ -233,7 +234,7 @@ def test_the_classifiers_loss_moves_the_generator_and_not_the_classifiers(sepd, 
 
 @pytest.mark.slow
 def test_the_study_finds_what_was_planted(results):
-    found, text = results[1], persona_tables.markdown(results[1])
+    found, text = results[1], tables.markdown(results[1])
     assert all(own[part]["mean"] > 95 for own in found["classifiers"].values() for part in ("folds", "split"))
     assert sorted(sorted(traits) for traits, _ in found["clusters"].values()) == sorted(
         [MUTE, *(sorted(own[:2]) for own in PRESETS.values())]

@@ -15,8 +15,8 @@ import skimage.data
 from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
 from vst_jax import UserError
-from vst_jax.data.albums import list_album
-from vst_jax.data.photos import Preprocessor
+from vst_jax.photos.albums import list_album
+from vst_jax.photos.reading import Preprocessor
 
 PICTURE = Image.fromarray(skimage.data.coffee()).resize((300, 200))
 # What a camera stored, given the orientation that it noted.

@@ -8,7 +8,7 @@ import pytest
 from vst_jax.cli.main import run
 from vst_jax.data import own_stories, vist
 from vst_jax.evaluation import layouts, protocols
-from vst_jax.files import write_json
+from vst_jax.storage.files import write_json
 
 PEOPLE = {
     "11": ("1", ["we went to the lake .", "the dog swam all day ."]),

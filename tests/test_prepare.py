@@ -10,14 +10,14 @@ import pytest
 from tests.conftest import DATA
 from vst_jax import UserError
 from vst_jax.concepts.tagger import whitening
-from vst_jax.concepts.words import concepts_in
 from vst_jax.data import features, vist
 from vst_jax.data.cache import cached_embeddings
 from vst_jax.data.corpus import Corpus, Sources
 from vst_jax.data.embedders import PhotoEmbedder
 from vst_jax.data.prepare import prepare
-from vst_jax.files import write_json
-from vst_jax.parallel import one_device
+from vst_jax.parallel.devices import one_device
+from vst_jax.storage.files import write_json
+from vst_jax.text.lemmas import concepts_in
 from vst_jax.training import smoke
 from vst_jax.training.workdir import open_workdir
 
@@ -43,8 +43,8 @@ def test_examples_hold_their_story(prepared, data):
         np.testing.assert_allclose(np.linalg.norm(example["features"], axis=1), 1, atol=1e-5)
         np.testing.assert_array_equal(example["candidates"][:, :3], example["tags"])
         for candidates, gold, text in zip(example["candidates"], example["gold"], story.sentences, strict=True):
-            words = prepared.lexicon.spell(candidates)
-            assert set(prepared.lexicon.spell(candidates[gold])) == set(words) & set(concepts_in(text))
+            words = prepared.lexicon.decode(candidates)
+            assert set(prepared.lexicon.decode(candidates[gold])) == set(words) & set(concepts_in(text))
 
 
 def test_captions_stand_in_only_where_allowed_and_all_is_counted(recipe, corpus, tmp_path):
@@ -127,13 +127,13 @@ def test_a_tags_vector_moves_to_its_photos_and_a_training_photo_is_tagged_withou
     prepared = prepare(config, Sources(corpus), tmp_path / "data")
     lexicon, first = prepared.lexicon, prepared.split("train")[0]
     right = [
-        text.split()[-2] in lexicon.spell(tags)
+        text.split()[-2] in lexicon.decode(tags)
         for own in prepared.split("val")
         for text, tags in zip(own["sentences"], own["tags"], strict=True)
     ]
     assert np.mean(right) > 0.9
-    assert "zebra" in lexicon.spell(lexicon.tag(first["features"], config)[0])
-    assert "zebra" not in lexicon.spell(first["tags"][0])
+    assert "zebra" in lexicon.decode(lexicon.tag(first["features"], config)[0])
+    assert "zebra" not in lexicon.decode(first["tags"][0])
 
 
 def test_the_mean_of_unseen_photos_is_found_from_their_captions():
@@ -208,7 +208,7 @@ def test_the_peers_features_and_tags_need_no_photos(recipe, corpus, tmp_path):
     prepared = prepare(recipe.data, sources, tmp_path / "data")
     assert (prepared.report["val"]["stories"], prepared.takes_photos) == (7, False)
     example = prepared.split("test")[0]
-    assert (example["features"].shape, prepared.lexicon.spell(example["tags"][0])) == ((5, 12), ["boat", "person"])
+    assert (example["features"].shape, prepared.lexicon.decode(example["tags"][0])) == ((5, 12), ["boat", "person"])
 
     for bad, message in [(np.zeros(12), "only zeros"), (np.ones(5), "shape"), (np.array([{}]), "not an array")]:
         np.save(corpus / "images/val/val1-0.npy", bad)

@@ -9,18 +9,19 @@ from PIL import Image, ImageDraw
 
 from tests.test_storyteller import THINGS, photos_of
 from vst_jax import Storyteller, UserError, recipes, report
-from vst_jax.concepts import sensitive, voices
 from vst_jax.concepts.lexicon import Lexicon
-from vst_jax.concepts.personas import PRESETS, Personas, Traits, plain_name
-from vst_jax.concepts.words import concepts_in
-from vst_jax.data.blank import shows_nothing
-from vst_jax.files import read_json
+from vst_jax.formats.model_folder import STARTER, ModelFolder
 from vst_jax.generation import generate
 from vst_jax.inspection import Inspector
-from vst_jax.model_folder import STARTER, ModelFolder
+from vst_jax.personas import allow_list
+from vst_jax.personas.table import PRESETS, Personas, Traits, plain_name
+from vst_jax.photos.blank import shows_nothing
 from vst_jax.pipeline import Pipeline
-from vst_jax.storyteller import BLANK_PASSAGE
-from vst_jax.training import lessons
+from vst_jax.storage.files import read_json
+from vst_jax.storytelling.storyteller import BLANK_PASSAGE
+from vst_jax.text import safety
+from vst_jax.text.lemmas import concepts_in
+from vst_jax.training import mixture
 
 UNFIT = "sensual provocative romantic passionate attractive cruel hateful morbid malicious barbaric scornful".split()
 
@@ -32,26 +33,28 @@ def starter():
 
 def test_every_trait_of_image_chat_is_on_one_list(shared):
     groups = read_json(shared / "image_chat/personalities.json").values()
-    assert sorted([*voices.ALLOWED, *voices.REFUSED]) == sorted(plain_name(name) for own in groups for name in own)
+    assert sorted([*allow_list.ALLOWED, *allow_list.REFUSED]) == sorted(
+        plain_name(name) for own in groups for name in own
+    )
 
 
 def test_a_stored_model_offers_only_the_allowed_voices_and_refuses_the_others_by_name(starter):
     personas = Personas.from_part(starter.parts["personas"])
-    assert set(personas.offered) == voices.ALLOWED | set(PRESETS)
-    assert voices.REFUSED.issuperset(UNFIT)
-    for name in [*voices.REFUSED, " SENSUAL ", "Cruel (Mean)"]:
+    assert set(personas.offered) == allow_list.ALLOWED | set(PRESETS)
+    assert allow_list.REFUSED.issuperset(UNFIT)
+    for name in [*allow_list.REFUSED, " SENSUAL ", "Cruel (Mean)"]:
         with pytest.raises(UserError, match="is refused, since only voices that suit a family album"):
             personas.row(name)
     with pytest.raises(UserError, match="nearest") as misspelt:
         personas.row("sensuall")
-    assert voices.REFUSED.isdisjoint(re.findall(r"[\w-]+", str(misspelt.value)))
+    assert allow_list.REFUSED.isdisjoint(re.findall(r"[\w-]+", str(misspelt.value)))
     assert personas.names[personas.row("Witty")] == "witty"
 
 
 def test_a_preset_that_learned_from_refused_traits_is_told_in_an_allowed_one(starter):
     earlier = Personas.from_part(starter.parts["personas"])
     traits = [name for name in earlier.names if name not in PRESETS] + ["patriotic"]
-    now = lessons.voices(Traits(sorted(traits), np.ones(215, int), np.zeros((215, 0)), np.zeros(0)))
+    now = mixture.voices(Traits(sorted(traits), np.ones(215, int), np.zeros((215, 0)), np.zeros(0)))
     assert (now.names, now.offered) == (earlier.names, earlier.offered)
     assert [now.names[row] for row in now.stand_ins] == now.names
     assert [earlier.names[row] for row in earlier.stand_ins] == ["confident", "skeptical", *earlier.names[2:]]
@@ -67,24 +70,24 @@ def test_a_trait_on_neither_list_is_refused_too():
 
 def test_no_utterance_of_a_refused_trait_reaches_the_writer_even_through_a_preset(starter):
     personas, lexicon = Personas.from_part(starter.parts["personas"]), Lexicon.from_part(starter.parts["lexicon"])
-    traits = sorted(voices.ALLOWED | voices.REFUSED)
+    traits = sorted(allow_list.ALLOWED | allow_list.REFUSED)
     said = [{"image": "", "trait": trait, "text": f"We saw boat {number}."} for number, trait in enumerate(traits)]
-    examples = lessons.chats(recipes.load("default"), lexicon, personas, said * 5)
+    examples = mixture.chats(recipes.load("default"), lexicon, personas, said * 5)
     learned = {traits[int(text[12:-1])] for example in examples for text in example["passages"]}
-    assert learned == voices.ALLOWED
+    assert learned == allow_list.ALLOWED
 
 
 def test_a_concept_that_no_story_may_use_is_no_tag_and_no_candidate(model, monkeypatch):
-    monkeypatch.setattr(sensitive, "WORDS", frozenset({"barn"}))
+    monkeypatch.setattr(safety, "WORDS", frozenset({"barn"}))
     story = Storyteller.load(model).tell(photos_of(THINGS))
     assert "barn" not in str([story.text, story.tags, story.concepts, story.maps.candidates])
 
 
 def test_the_filter_knows_words_and_phrases_but_not_parts_of_words():
-    assert sensitive.offends("An IRISH family.")
-    assert sensitive.offends("A white man waved.")
-    assert sensitive.offends("It was the worst-looking cake.")
-    assert not sensitive.offends("A man in a black coat skilfully assembled the white tent.")
+    assert safety.offends("An IRISH family.")
+    assert safety.offends("A white man waved.")
+    assert safety.offends("It was the worst-looking cake.")
+    assert not safety.offends("A man in a black coat skilfully assembled the white tent.")
     assert concepts_in("an irish muslim family") == ["family"]
 
 
@@ -95,7 +98,7 @@ def test_a_story_that_fails_the_filter_is_written_again_under_every_method(model
     """The filter is made to refuse the harmless story that would be told."""
     teller, photos = Storyteller.load(model, **decoding), photos_of(THINGS)
     usual = teller.tell(photos).text
-    monkeypatch.setattr(sensitive, "offends", lambda text: text == usual)
+    monkeypatch.setattr(safety, "offends", lambda text: text == usual)
     again = teller.tell(photos)
     assert again.text != usual
     assert len(again.sentences) == 5
@@ -107,10 +110,10 @@ def test_generate_rewrites_only_the_stories_that_fail_and_none_is_returned_if_al
 ):
     pipeline = Pipeline.load(model, method="greedy")
     usual = [record["text"] for record in generate(pipeline, prepared, "test")]
-    monkeypatch.setattr(sensitive, "offends", lambda text: text == usual[3])
+    monkeypatch.setattr(safety, "offends", lambda text: text == usual[3])
     again = [record["text"] for record in generate(pipeline, prepared, "test")]
     assert [old != new for old, new in zip(usual, again, strict=True)] == [text == usual[3] for text in usual]
-    monkeypatch.setattr(sensitive, "offends", lambda text: True)
+    monkeypatch.setattr(safety, "offends", lambda text: True)
     with pytest.raises(UserError, match="that no story may use"):
         generate(pipeline, prepared, "test")
 

@@ -12,9 +12,9 @@ import psutil
 import pytest
 from packaging.requirements import Requirement
 
-from vst_jax import Storyteller, parallel
-from vst_jax.models import ready
-from vst_jax.parallel import one_device
+from vst_jax import Storyteller
+from vst_jax.backbones import weight_cache
+from vst_jax.parallel.devices import one_device
 from vst_jax.pipeline import Pipeline
 from vst_jax.training import smoke
 
@@ -32,7 +32,7 @@ def albums(random, count):
 
 
 def test_new_lengths_photo_counts_and_batch_sizes_compile_only_a_few_programs(teller, caplog, monkeypatch):
-    monkeypatch.setattr(parallel, "sizes", lambda on_cpu, on_accelerator: on_cpu)
+    monkeypatch.setattr("jax.default_backend", lambda: "cpu")  # For its batch sizes, also on an accelerator.
     random = np.random.default_rng(0)
     caplog.set_level("DEBUG", "jax._src.interpreters.pxla")
     for count in (1, 1, 1, 1, 2, 3, 5, 7, 8, 9, 13, 20, 31, 33, 40):
@@ -76,7 +76,7 @@ def test_memory_stays_flat_over_a_thousand_stories(teller):
 
 def test_ready_weights_are_made_once_for_each_input_and_again_if_damaged(tmp_path, monkeypatch):
     monkeypatch.setenv("VST_JAX_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(ready, "_SMALL", 0)
+    monkeypatch.setattr(weight_cache, "_SMALL", 0)
     (tmp_path / "model.safetensors").write_text("weights")
     made = []
 
@@ -85,7 +85,7 @@ def test_ready_weights_are_made_once_for_each_input_and_again_if_damaged(tmp_pat
             made.append(value)
             return {"layer": {"kernel": jax.numpy.full((2, 3), value, "bfloat16")}}
 
-        return ready.cached(tmp_path, np.array([value]), make)["layer"]["kernel"]
+        return weight_cache.cached(tmp_path, np.array([value]), make)["layer"]["kernel"]
 
     assert [(weights(value).dtype, weights(value)[1, 2]) for value in (1, 2, 1)] == [("bfloat16", v) for v in (1, 2, 1)]
     for damage in (b"", b"\1\2"):

@@ -8,9 +8,9 @@ import pytest
 import skimage.data
 
 from vst_jax import Storyteller, UserError, recipes
-from vst_jax.model_folder import STARTER, ModelFolder
-from vst_jax.models.hub import locate
-from vst_jax.settings import differences
+from vst_jax.backbones.hub import locate
+from vst_jax.config.settings import differences
+from vst_jax.formats.model_folder import STARTER, ModelFolder
 
 
 @pytest.fixture(scope="module")

@@ -14,8 +14,8 @@ from tests.processes import Processes, contents
 from vst_jax import Storyteller, UserError, report
 from vst_jax.cli.main import run
 from vst_jax.data.dataset import Prepared
-from vst_jax.files import cache_dir, read_json, write_json
-from vst_jax.model_folder import ModelFolder
+from vst_jax.formats.model_folder import ModelFolder
+from vst_jax.storage.files import cache_dir, read_json, write_json
 from vst_jax.training.feed import Feed
 from vst_jax.writers.bart import BartStoryWriter
 from vst_jax.writers.rnn import RnnStoryWriter

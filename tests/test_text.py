@@ -1,7 +1,7 @@
 import pytest
 
-from vst_jax.concepts import prose, treebank
-from vst_jax.concepts.words import concepts_in
+from vst_jax.text import prose, treebank
+from vst_jax.text.lemmas import concepts_in
 
 PAIRS = [
     ("[male] 's dog did n't bark . i ca n't say why !", "[male]'s dog didn't bark. I can't say why!"),

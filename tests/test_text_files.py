@@ -12,7 +12,7 @@ from vst_jax import UserError
 from vst_jax.data import conceptnet, image_chat, own_stories, vist
 from vst_jax.data.corpus import read_tags
 from vst_jax.evaluation import layouts
-from vst_jax.files import read_json
+from vst_jax.storage.files import read_json
 
 TEXT = "le café <mask> </s> était 美味しい ."
 ANNOTATIONS = [

@@ -11,12 +11,13 @@ from hypothesis import strategies as st
 from tensorboardX.proto.event_pb2 import Event
 
 from tests.processes import metrics
-from vst_jax import Storyteller, UserError, parallel, recipes
+from vst_jax import Storyteller, UserError, recipes
+from vst_jax.backbones import pretrained
 from vst_jax.config import Recipe, Schedule
+from vst_jax.config.settings import from_dict
 from vst_jax.data.batches import epoch_order
-from vst_jax.model_folder import ModelFolder
-from vst_jax.models import pretrained
-from vst_jax.settings import from_dict
+from vst_jax.formats.model_folder import ModelFolder
+from vst_jax.parallel.devices import one_device
 from vst_jax.training.feed import Feed
 from vst_jax.training.loop import StageTrainer
 from vst_jax.training.steps import training_step
@@ -81,7 +82,7 @@ def test_a_step_weighs_each_real_token_alike_and_padding_not_at_all(recipe, prep
     writer = BartStoryWriter(recipe, prepared.lexicon, "float32")
     rows = Feed(writer, prepared.split("train")).inputs(np.array([0, 1, 2, 3, 4, -1]), (), None)
     rows["target"][0, 5:] = -1
-    params, devices, tx = writer.init(jax.random.key(0), rows), parallel.one_device(), optax.sgd(1.0)
+    params, devices, tx = writer.init(jax.random.key(0), rows), one_device(), optax.sgd(1.0)
     one = jax.jit(jax.grad(lambda params, row: writer.loss(params, {}, row, {})[0].sum()))
     slopes = [one(params, {name: x[[row]] for name, x in rows.items()}) for row in range(5)]
     wanted = jax.tree.map(lambda x, *each: np.array(x - sum(each) / (rows["target"][:5] >= 0).sum()), params, *slopes)
@@ -90,7 +91,7 @@ def test_a_step_weighs_each_real_token_alike_and_padding_not_at_all(recipe, prep
         {"frozen": {}, "constants": {}, "seed": 0},
     )
     state, _ = training_step(writer, tx, Schedule(microbatches=3, clip_norm=1e9), devices)(
-        state, fixed, devices.spread(rows)
+        state, fixed, devices.shard(rows)
     )
     jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-6), state["params"], wanted)
 

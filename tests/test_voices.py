@@ -11,14 +11,14 @@ from tests.test_storyteller import THINGS, photos_of
 from vst_jax import Inspector, Storyteller, UserError, recipes
 from vst_jax.cli.main import run
 from vst_jax.concepts.lexicon import Lexicon
-from vst_jax.concepts.ranking import Ranker, Sight, freshest
-from vst_jax.concepts.words import concepts_in
 from vst_jax.config import RankingConfig, Schedule
 from vst_jax.data import batches, own_stories
 from vst_jax.data.corpus import Sources
 from vst_jax.data.prepare import prepare
-from vst_jax.model_folder import STARTER, ModelFolder
+from vst_jax.formats.model_folder import STARTER, ModelFolder
 from vst_jax.pipeline import Pipeline
+from vst_jax.storytelling.choosing import Ranker, Sight, freshest
+from vst_jax.text.lemmas import concepts_in
 from vst_jax.training import smoke
 from vst_jax.training.train import train
 from vst_jax.writers._noise import shortened
@@ -143,7 +143,7 @@ def test_ranking_prefers_what_the_selector_expects_and_the_person_in_the_photo()
 
 def test_a_placeholder_is_no_concept():
     lexicon = Lexicon.from_part(ModelFolder.load(STARTER).parts["lexicon"])
-    assert lexicon.spell(lexicon.concepts_of("[female] saw a male lion with [male] .")) == ["male", "lion"]
+    assert lexicon.decode(lexicon.concepts_of("[female] saw a male lion with [male] .")) == ["male", "lion"]
 
 
 @pytest.mark.parametrize(("backbone", "fits"), [({}, True), ({"backbone": "another"}, False)])

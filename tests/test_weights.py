@@ -8,7 +8,8 @@ from safetensors.numpy import load_file, save_file
 from tests import reference
 from tests.conftest import DATA
 from vst_jax import UserError
-from vst_jax.models import hub, layers, lora, pretrained, weights
+from vst_jax.backbones import hub, pretrained, weights
+from vst_jax.nn import layers, lora
 
 KERNEL = "model.decoder.layers.1.self_attn.k_proj.weight"
 

@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from vst_jax import hosts, outputs, report
-from vst_jax.concepts.personas import Personas
+from vst_jax import report
 from vst_jax.data import batches
 from vst_jax.data.batches import Example
 from vst_jax.data.dataset import Prepared
@@ -19,9 +18,12 @@ from vst_jax.data.photo_files import find_photos
 from vst_jax.errors import UserError
 from vst_jax.evaluation import layouts
 from vst_jax.evaluation.layouts import Record
-from vst_jax.files import PathLike
-from vst_jax.parallel import Batch
+from vst_jax.parallel import hosts
+from vst_jax.parallel.devices import Batch
+from vst_jax.personas.table import Personas
 from vst_jax.pipeline import Pipeline
+from vst_jax.storage import outputs
+from vst_jax.storage.files import PathLike
 
 _GALLERY = 200  # Albums.
 

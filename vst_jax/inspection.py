@@ -14,18 +14,20 @@ from vst_jax.data import batches
 from vst_jax.data.batches import Example
 from vst_jax.data.dataset import Prepared
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike, absolute
-from vst_jax.model_folder import MANIFEST, STARTER, ModelFolder
-from vst_jax.parallel import Batch, Tree, padded
+from vst_jax.formats.model_folder import MANIFEST, STARTER, ModelFolder
+from vst_jax.parallel.devices import Batch
+from vst_jax.parallel.padding import padded
 from vst_jax.selectors.mcsm import McsmSelector
-from vst_jax.story import Origin, Reasons, StoryRecord
+from vst_jax.storage.files import PathLike, absolute
 from vst_jax.training import checkpoints, workdir
+from vst_jax.types.stories import Origin, Reasons, StoryRecord
+from vst_jax.types.trees import PyTree
 
 
 class Inspector:
     """Its methods take a `Story`, or an example of a prepared split; `window` counts from 0 in a long album."""
 
-    def __init__(self, recipe: Recipe, lexicon: Lexicon, params: Tree) -> None:
+    def __init__(self, recipe: Recipe, lexicon: Lexicon, params: PyTree) -> None:
         if recipe.selector.kind != "mcsm":
             raise UserError(f"only MCSM has correlation maps, and this model's selector is {recipe.selector.kind}")
         self._selector = McsmSelector(recipe, lexicon, "float32")

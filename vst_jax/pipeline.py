@@ -10,20 +10,21 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from vst_jax import parallel
-from vst_jax.component import find
-from vst_jax.concepts import sensitive
+from vst_jax.backbones import weights
+from vst_jax.components.component import find
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.concepts.plan import Plan, clique_plan
-from vst_jax.concepts.ranking import Ranker, Sight
 from vst_jax.config import DecodingConfig, Recipe
+from vst_jax.config.settings import check_number, check_settings
 from vst_jax.errors import UserError, check_keywords
-from vst_jax.files import PathLike
-from vst_jax.model_folder import ModelFolder
-from vst_jax.models import weights
-from vst_jax.parallel import Batch, Devices, Tree
+from vst_jax.formats.model_folder import ModelFolder
+from vst_jax.parallel.devices import Batch, Devices, cache_compilations, for_backend, one_device
+from vst_jax.parallel.threads import prefetch_map
 from vst_jax.selectors import Selector
-from vst_jax.settings import check_number, check_settings
+from vst_jax.storage.files import PathLike
+from vst_jax.storytelling.choosing import Ranker, Sight
+from vst_jax.text import safety
+from vst_jax.types.trees import PyTree
 from vst_jax.writers import Writer
 
 _BATCH = [32], [256]  # Stories a device.
@@ -49,10 +50,10 @@ class Draft:
 
 class Pipeline:
     def __init__(self, model: ModelFolder, devices: Devices | None = None) -> None:
-        parallel.cache_compilations()
+        cache_compilations()
         self.model, recipe = model, model.recipe
-        self.devices = devices = devices or parallel.one_device()
-        self.batch_size = parallel.sizes(*_BATCH)[0] * devices.count  # Stories that callers should pass at a time.
+        self.devices = devices = devices or one_device()
+        self.batch_size = for_backend(*_BATCH)[0] * devices.count  # Stories that callers should pass at a time.
         self.lexicon = Lexicon.from_part(model.parts["lexicon"])
         selector, writer = component_classes(recipe)
         dtype = recipe.decoding.dtype
@@ -72,9 +73,9 @@ class Pipeline:
         return cls(model, devices)
 
     @functools.cached_property
-    def _writer_weights(self) -> Tree:
+    def _writer_weights(self) -> PyTree:
         weights.check(self.model.recipe.writer.base, self.model.fingerprints, "writer")
-        return self.devices.share(self.writer.ready_weights(self.model.parts["writer"].arrays))
+        return self.devices.replicate(self.writer.ready_weights(self.model.parts["writer"].arrays))
 
     def with_candidates(self, batch: Batch) -> Batch:
         lexicon, config = self.lexicon, self.model.recipe.data
@@ -100,7 +101,7 @@ class Pipeline:
             batch = self.with_candidates(batch)
             return batch, [self._steered(plan, batch, story) for story, plan in enumerate(self.plans(batch, seed))]
 
-        for batch, plans in parallel.ahead(planned, batches):
+        for batch, plans in prefetch_map(planned, batches):
             concepts, seeds = [plan.concepts for plan in plans], _story_seeds(batch, seed)
             told = self.writer.write(self._writer_weights, batch, concepts, seeds, samples, readable)
             if any(len(own) < samples for own in told):
@@ -119,7 +120,7 @@ class Pipeline:
             plan = clique_plan(maps.candidates, maps.m_c, maps.m_i, self.model.recipe.selector.cliques, options["tau"])
         concepts = options.get("plan") or plan.concepts
         # Some selectors pick words that are no candidates.
-        concepts = [[word for word in own if word not in sensitive.WORDS] for own in concepts]
+        concepts = [[word for word in own if word not in safety.WORDS] for own in concepts]
         included = options.get("included") or [[]] * len(concepts)
         joined = [list(dict.fromkeys([*wanted, *own])) for wanted, own in zip(included, concepts, strict=True)]
         return Plan(joined, plan.maps)
@@ -134,7 +135,7 @@ class Pipeline:
             sight = Sight(fits, plan.maps.chances() if plan.maps else {})
             scores = np.array(Ranker(self.lexicon, recipe.ranking).scores(samples, sight))
         order = np.argsort(-scores, kind="stable")
-        tags = [self.lexicon.spell(row) for row in batch["tags"][story][:photos]]
+        tags = [self.lexicon.decode(row) for row in batch["tags"][story][:photos]]
         candidates = self.selector.candidate_words(batch, story)
         return Draft(tags, candidates, plan, [samples[index] for index in order], scores[order].tolist())
 

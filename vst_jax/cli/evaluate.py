@@ -33,7 +33,7 @@ def main(argv: list[str]) -> None:
     scores = protocols.evaluate(told, references, flags["protocol"], flags["meteor"])
     if flags["model"]:
         from vst_jax.data.dataset import Prepared
-        from vst_jax.persona_scores import PersonaScorer
+        from vst_jax.papers.prabhumoye2019.scorer import PersonaScorer
 
         baseline = flags["baseline"] and layouts.read(flags["baseline"], flags["split"])
         scores["personas"] = PersonaScorer(flags["model"], Prepared.open(flags["data"]))(told, references, baseline)

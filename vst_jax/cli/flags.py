@@ -124,7 +124,7 @@ class Flags:
         return {name: self[name] for name in _SOURCES}
 
     def cluster(self, trains: bool = False) -> contextlib.AbstractContextManager[None]:
-        from vst_jax import hosts
+        from vst_jax.parallel import hosts
 
         return hosts.joined(hosts.Cluster(**{name: self[name] for name in _CLUSTER}), trains)
 

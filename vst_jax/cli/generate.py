@@ -25,18 +25,19 @@ def main(argv: list[str]) -> None:
     flags.parse()
 
     with flags.cluster():
-        from vst_jax import hosts, parallel
         from vst_jax.data.dataset import Prepared
-        from vst_jax.files import absolute
+        from vst_jax.formats.model_folder import STARTER
         from vst_jax.generation import generate_file
-        from vst_jax.model_folder import STARTER
+        from vst_jax.parallel import hosts
+        from vst_jax.parallel.devices import local_devices
         from vst_jax.pipeline import Pipeline
+        from vst_jax.storage.files import absolute
 
         if flags["html"] and absolute(flags["html"]) == absolute(flags["out"]):
             raise UserError("--html and --out must name different files")
         prepared = hosts.together(lambda: Prepared.open(flags["data"]))
         model = flags["model"] or STARTER
-        devices = parallel.own_devices(flags["config.parallel"])
+        devices = local_devices(flags["config.parallel"])
         pipeline = hosts.together(lambda: Pipeline.load(model, devices, **flags.decoding()))
         options = {name: flags[name] for name in ("layout", "seed", "persona", "html", "photos", "overwrite")}
         generate_file(pipeline, prepared, flags["split"], flags["out"], **options)

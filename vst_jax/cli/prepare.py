@@ -23,8 +23,8 @@ def main(argv: list[str]) -> None:
     sources = None if recipe.generated_corpus else flags.sources()
 
     with flags.cluster():
-        from vst_jax import hosts
         from vst_jax.data import corpus, dataset, prepare
+        from vst_jax.parallel import hosts
         from vst_jax.training import smoke
 
         if sources:

@@ -23,16 +23,19 @@ def main(argv: list[str]) -> None:
         raise UserError("--stories: the papers are reproduced on --vist")
 
     with flags.cluster(trains=True):
-        from vst_jax import hosts, persona_study, reproduction
         from vst_jax.configs._persona import CLASSIFIERS
         from vst_jax.data.corpus import Sources
-        from vst_jax.evaluation import persona_tables, tables
+        from vst_jax.papers import reproduction
+        from vst_jax.papers.chen2021 import tables
+        from vst_jax.papers.prabhumoye2019 import study
+        from vst_jax.papers.prabhumoye2019 import tables as persona_tables
+        from vst_jax.parallel import hosts
 
-        paper = persona_study if flags["paper"] == "persona" else reproduction
+        paper = study if flags["paper"] == "persona" else reproduction
         where = flags["workdir"], flags["split"], flags["overwrite"]
         systems = {name: recipes.load(f"{name}:{flags['size']}") for name in paper.SYSTEMS}
-        if paper is persona_study:
-            text = persona_tables.markdown(persona_study.study(systems, CLASSIFIERS, Sources(**sources), *where))
+        if paper is study:
+            text = persona_tables.markdown(study.study(systems, CLASSIFIERS, Sources(**sources), *where))
         else:
             text = tables.markdown(reproduction.reproduce(systems, Sources(**sources), *where))
         if hosts.leads():

@@ -26,8 +26,8 @@ def main(argv: list[str]) -> None:
     if not photos:
         raise UserError("tell needs photos, or a folder of them")
 
-    from vst_jax import outputs
-    from vst_jax.data.albums import is_folder, list_album
+    from vst_jax.photos.albums import is_folder, list_album
+    from vst_jax.storage import outputs
 
     # Before JAX is loaded, so that a wrong name is found at once.
     albums = list(map(list_album, photos)) if all(map(is_folder, photos)) else [list_album(photos)]
@@ -36,7 +36,7 @@ def main(argv: list[str]) -> None:
     page = outputs.text_file(flags["html"], flags["overwrite"]) if flags["html"] else contextlib.nullcontext()
     with page as write_page:
         from vst_jax import report
-        from vst_jax.storyteller import Storyteller
+        from vst_jax.storytelling.storyteller import Storyteller
 
         teller = Storyteller.load(flags["model"], **flags.decoding())
         options = {name: flags[name] for name in ("samples", "persona", "seed", "include", "exclude", "strength")}

@@ -18,7 +18,7 @@ def main(argv: list[str]) -> None:
     recipe = flags.recipe()
 
     with flags.cluster(trains=True):
-        from vst_jax import hosts
+        from vst_jax.parallel import hosts
         from vst_jax.training.train import train
 
         model = train(recipe, flags["data"], flags["workdir"], flags["profile"], flags["overwrite"])

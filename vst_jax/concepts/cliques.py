@@ -5,9 +5,9 @@ from typing import Any
 
 import numba
 import numpy as np
+from jaxtyping import Float, Int
 from numba.extending import intrinsic
 
-from vst_jax.arrays import Float, Int
 from vst_jax.config import CliqueConfig
 
 KEPT = 64  # The best cliques of a round that are returned.

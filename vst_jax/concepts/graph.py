@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from jaxtyping import Float, Int, UInt8
 
-from vst_jax.arrays import Float, Int, UInt8
 from vst_jax.config import DataConfig
 
 _CONTEXT = 0.1  # How much the other photos' seeds count when a photo's candidates are ranked.

@@ -8,13 +8,14 @@ from collections.abc import Iterable, Sequence
 from typing import Self
 
 import numpy as np
+from jaxtyping import Bool, Float, Int
 
-from vst_jax.arrays import Bool, Float, Int
-from vst_jax.concepts import prose, sensitive, tagger
+from vst_jax.concepts import tagger
 from vst_jax.concepts.graph import ConceptGraph
 from vst_jax.config import DataConfig
 from vst_jax.errors import UserError
-from vst_jax.model_folder import Part
+from vst_jax.formats.model_folder import Part
+from vst_jax.text import prose, safety
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +34,7 @@ class Lexicon:
     def ids(self) -> dict[str, int]:
         return {word: index for index, word in enumerate(self.words)}
 
-    def spell(self, ids: Iterable[int]) -> list[str]:
+    def decode(self, ids: Iterable[int]) -> list[str]:
         """The words for a row of ids, without its padding."""
         return [self.words[index] for index in ids if index >= 0]
 
@@ -71,7 +72,7 @@ class Lexicon:
     @functools.cached_property
     def unsaid(self) -> list[int]:
         """The ids of the concepts that no story may use."""
-        return sorted(self.ids[word] for word in sensitive.WORDS if word in self.ids)
+        return sorted(self.ids[word] for word in safety.WORDS if word in self.ids)
 
     def tag(
         self, features: np.ndarray, config: DataConfig, excluded: Sequence[int] = ()

@@ -5,8 +5,8 @@ import dataclasses
 import functools
 
 import numpy as np
+from jaxtyping import Bool, Float, Int
 
-from vst_jax.arrays import Bool, Float, Int
 from vst_jax.concepts import cliques
 from vst_jax.config import WINDOW, CliqueConfig
 from vst_jax.errors import UserError

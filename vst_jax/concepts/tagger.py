@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-
-from vst_jax.arrays import Float, Int
+from jaxtyping import Float, Int
 
 PROMPT = "a photo of {}"
 NOT_TAGS = frozenset({"background", "foreground", "image", "photo", "photograph", "pic", "picture"})  # True of any.

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from jaxtyping import Int
 
-from vst_jax.arrays import Int
 from vst_jax.config import WINDOW
-from vst_jax.parallel import Batch
+from vst_jax.parallel.devices import Batch
 
 Example = dict[str, Any]
 OPENS, GOES_ON, CLOSES, ALONE, CHAT = range(5)  # A passage's role: its place in the whole story, or that it is in none.

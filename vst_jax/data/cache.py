@@ -13,10 +13,11 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from vst_jax import hosts, parallel
+from vst_jax.backbones import hub
 from vst_jax.errors import UserError
-from vst_jax.files import cache_dir, file_identity
-from vst_jax.models import hub
+from vst_jax.parallel import hosts
+from vst_jax.parallel.threads import prefetch_map, thread_map
+from vst_jax.storage.files import cache_dir, file_identity
 
 _CHUNK = 240  # Items a device between commits.
 _VERSION = 2  # Goes up when our own code would embed an item otherwise.
@@ -66,10 +67,10 @@ def cached_embeddings[Item, Loaded](
 
         def load_rest(chunk: tuple[dict[str, bytes], dict[str, np.ndarray]]) -> tuple[Any, ...]:
             missing = [name for name in chunk[0] if name not in chunk[1]]
-            loaded = zip(missing, parallel.on_all_cores(load, [items[name] for name in missing]), strict=True)
+            loaded = zip(missing, thread_map(load, [items[name] for name in missing]), strict=True)
             return *chunk, {name: value for name, value in loaded if value is not None}
 
-        for keys, vectors, loaded in parallel.ahead(load_rest, map(look_up, range(0, len(names), size)), 1):
+        for keys, vectors, loaded in prefetch_map(load_rest, map(look_up, range(0, len(names), size)), 1):
             vectors |= zip(loaded, embed(list(loaded.values())) if loaded else (), strict=True)
             with database:
                 blobs = {keys[name]: vectors[name].tobytes() for name in loaded}

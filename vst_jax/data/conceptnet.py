@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Int
 from tqdm import tqdm
 
-from vst_jax.arrays import Int
-from vst_jax.concepts.words import concept
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike
+from vst_jax.storage.files import PathLike
+from vst_jax.text.lemmas import concept
 
 _ENGLISH = b"/c/en/"
 

@@ -8,19 +8,19 @@ from pathlib import Path
 
 import numpy as np
 
-from vst_jax import hosts
 from vst_jax.concepts.lexicon import Lexicon
-from vst_jax.concepts.prose import cleaned
-from vst_jax.concepts.words import concepts_in
 from vst_jax.config import SPLITS, WINDOW, DataConfig
+from vst_jax.config.settings import same_model
 from vst_jax.data import features, own_stories, photo_files, vist
 from vst_jax.data.embedders import PhotoEmbedder, TextEmbedder
 from vst_jax.data.features import Vectors
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike, read_json, sampled_digest
-from vst_jax.model_folder import STARTER, ModelFolder
-from vst_jax.parallel import Devices
-from vst_jax.settings import same_model
+from vst_jax.formats.model_folder import STARTER, ModelFolder
+from vst_jax.parallel import hosts
+from vst_jax.parallel.devices import Devices
+from vst_jax.storage.files import PathLike, read_json, sampled_digest
+from vst_jax.text.lemmas import concepts_in
+from vst_jax.text.prose import cleaned
 
 _MIN_CENTRE = 20  # Photos below which their mean is too much about those photos.
 

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from vst_jax.concepts.lexicon import Lexicon
-from vst_jax.concepts.personas import Traits
 from vst_jax.config import DataConfig
+from vst_jax.config.settings import from_dict
 from vst_jax.data.batches import Example
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike, as_path, on_disk, write_json
-from vst_jax.model_folder import Part, read_manifest
-from vst_jax.settings import from_dict
+from vst_jax.formats.model_folder import Part, read_manifest
+from vst_jax.personas.table import Traits
+from vst_jax.storage.files import PathLike, as_path, on_disk, write_json
 
 FORMAT_VERSION = 2  # Version 1 had no `inputs`, and named local folders by their paths.
 FOLDER = "prepared"

@@ -12,10 +12,10 @@ from pathlib import Path, PurePosixPath
 import pooch
 import requests
 
-from vst_jax import buckets
 from vst_jax.config import SPLITS
 from vst_jax.errors import UserError, root_cause
-from vst_jax.files import PathLike, replacing
+from vst_jax.storage import buckets
+from vst_jax.storage.files import PathLike, replacing
 
 RETRIES = 4
 _LARGEST = 4 << 30  # Bytes of one unpacked file; the real ones are under a tenth of that.

@@ -8,11 +8,13 @@ import numpy as np
 from jax import Array
 from tokenizers import Encoding
 
-from vst_jax import parallel
-from vst_jax.data.photos import Photo, Preprocessor
-from vst_jax.files import read_json
-from vst_jax.models import pretrained, ready
-from vst_jax.parallel import Devices, Tree
+from vst_jax.backbones import pretrained, weight_cache
+from vst_jax.parallel.devices import Devices, for_backend, one_device
+from vst_jax.parallel.padding import map_by_length
+from vst_jax.parallel.threads import thread_map
+from vst_jax.photos.reading import Photo, Preprocessor
+from vst_jax.storage.files import read_json
+from vst_jax.types.trees import PyTree
 
 _BATCH_SIZES = (1, 5), (8, 64)
 _TEXT_LENGTHS = (12, 16, 24, 48)
@@ -26,22 +28,22 @@ def _counting_cuts(encodings: list[Encoding]) -> list[Encoding]:
 
 class _Embedder:
     def __init__(self, model: pretrained.Pretrained, devices: Devices | None) -> None:
-        self.model, self._devices = model, devices or parallel.one_device()
+        self.model, self._devices = model, devices or one_device()
         self._apply = self._devices.compile_rows(self._forward)
 
     @functools.cached_property
-    def _params(self) -> Tree:
+    def _params(self) -> PyTree:
         model, dtype = self.model, self.model.module.dtype
         tower = (type(model.module).__name__, dtype)
-        return self._devices.share(
-            ready.cached(model.folder, tower, lambda: pretrained.cast_matrices(model.params(), dtype))
+        return self._devices.replicate(
+            weight_cache.cached(model.folder, tower, lambda: pretrained.cast_matrices(model.params(), dtype))
         )
 
-    def _forward(self, params: Tree, inputs: Array) -> Array:
+    def _forward(self, params: PyTree, inputs: Array) -> Array:
         return self.model.module.apply({"params": params}, inputs)
 
     def _embed(self, inputs: np.ndarray, scale: int = 1) -> np.ndarray:
-        sizes = [scale * size for size in parallel.sizes(*_BATCH_SIZES)]
+        sizes = [scale * size for size in for_backend(*_BATCH_SIZES)]
         return self._devices.map_rows(self._apply, self._params, inputs, sizes)
 
 
@@ -50,7 +52,7 @@ class PhotoEmbedder(_Embedder):
         super().__init__(pretrained.backbone(name, dtype), devices)
         self.preprocessor = Preprocessor.load(self.model.folder)
 
-    def _forward(self, params: Tree, inputs: Array) -> Array:
+    def _forward(self, params: PyTree, inputs: Array) -> Array:
         mean, std = np.array([self.preprocessor.mean, self.preprocessor.std], np.float32)
         return super()._forward(params, (inputs / 255 - mean) / std)
 
@@ -58,7 +60,7 @@ class PhotoEmbedder(_Embedder):
         return self._embed(np.stack(pixels))
 
     def pixels(self, photos: Sequence[Photo]) -> list[np.ndarray]:
-        return parallel.on_all_cores(self.preprocessor.pixels, photos)
+        return thread_map(self.preprocessor.pixels, photos)
 
     def __call__(self, photos: Sequence[Photo]) -> np.ndarray:
         return self.embed_pixels(self.pixels(photos))
@@ -68,7 +70,7 @@ class TextEmbedder(_Embedder):
     def __init__(self, name: str, dtype: str, devices: Devices | None = None) -> None:
         super().__init__(pretrained.text_tower(name, dtype), devices)
         self._tokenizer = self.model.tokenizer()
-        length = self.model.module.shape.max_position_embeddings
+        length = self.model.module.config.max_position_embeddings
         pad = read_json(self.model.folder / "tokenizer_config.json")["pad_token"]
         self._tokenizer.enable_padding(length=length, pad_id=self._tokenizer.token_to_id(pad))
         self._tokenizer.enable_truncation(length)
@@ -83,10 +85,10 @@ class BertEmbedder(_Embedder):
 
     def __init__(self, name: str, dtype: str, devices: Devices | None = None) -> None:
         super().__init__(pretrained.bert(name, dtype), devices)
-        self._tokenizer, self._limit = self.model.tokenizer(), self.model.module.shape.max_position_embeddings
+        self._tokenizer, self._limit = self.model.tokenizer(), self.model.module.config.max_position_embeddings
         self._tokenizer.enable_truncation(self._limit)
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
         rows = [encoding.ids for encoding in _counting_cuts(self._tokenizer.encode_batch(texts))]
         lengths = [*(length for length in _TEXT_LENGTHS if length < self._limit), self._limit]
-        return parallel.map_by_length(lambda tokens: self._embed(tokens, max(1, 192 // tokens.shape[1])), rows, lengths)
+        return map_by_length(lambda tokens: self._embed(tokens, max(1, 192 // tokens.shape[1])), rows, lengths)

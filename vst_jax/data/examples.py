@@ -9,17 +9,18 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from tqdm import tqdm
 
-from vst_jax.concepts import tagger, treebank
+from vst_jax.concepts import tagger
 from vst_jax.concepts.graph import ConceptGraph
 from vst_jax.concepts.graph_learning import Observation, learn_graph
 from vst_jax.concepts.lexicon import Lexicon
-from vst_jax.concepts.words import concepts_in, count_concepts, known_forms
 from vst_jax.data import batches, conceptnet, features
 from vst_jax.data.batches import Example
 from vst_jax.data.corpus import Corpus
 from vst_jax.data.vist import VistStory
 from vst_jax.errors import UserError
-from vst_jax.parallel import padded
+from vst_jax.parallel.padding import padded
+from vst_jax.text import treebank
+from vst_jax.text.lemmas import concepts_in, count_concepts, known_forms
 
 _FOLDS = 5
 _TAG_BATCH = 1024

@@ -10,7 +10,7 @@ from vst_jax.concepts.tagger import centred, unit
 from vst_jax.data.cache import cached_embeddings
 from vst_jax.data.embedders import BertEmbedder, PhotoEmbedder, TextEmbedder
 from vst_jax.errors import UserError
-from vst_jax.files import file_identity
+from vst_jax.storage.files import file_identity
 
 Vectors = dict[str, np.ndarray]
 

@@ -5,10 +5,10 @@ import dataclasses
 import re
 from pathlib import Path
 
-from vst_jax.concepts.personas import plain_name
-from vst_jax.concepts.prose import cleaned
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike, as_id, read_json
+from vst_jax.personas.table import plain_name
+from vst_jax.storage.files import PathLike, as_id, read_json
+from vst_jax.text.prose import cleaned
 
 FILES = {"train": "train.json", "val": "valid.json", "test": "test.json"}
 _LEFT = re.compile(r"\[(DISCONNECT|TIMEOUT|RETURNED)\]")  # What the collecting tool wrote when a worker went away.

@@ -4,13 +4,13 @@ import os
 import zlib
 from pathlib import Path
 
-from vst_jax.concepts import prose, treebank
 from vst_jax.config import SPLITS
 from vst_jax.data import batches
-from vst_jax.data.albums import MAX_PHOTOS
 from vst_jax.data.vist import VistStory
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike, read_json_values
+from vst_jax.photos.albums import MAX_PHOTOS
+from vst_jax.storage.files import PathLike, read_json_values
+from vst_jax.text import prose, treebank
 
 _HELD_OUT = 10  # One album in so many goes to val, where the file names no splits.
 

@@ -7,9 +7,9 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from vst_jax.data.photos import SUFFIXES, look_alike, open_photo, opened
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike, sampled_digest
+from vst_jax.photos.reading import SUFFIXES, look_alike, open_photo, opened
+from vst_jax.storage.files import PathLike, sampled_digest
 
 _THUMBNAIL = 4  # A file with so many times fewer pixels than another of the same id is its thumbnail.
 _NOTICE = 3  # The same bytes under so many ids are no photo.

@@ -5,18 +5,20 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from vst_jax import hosts, outputs, parallel
+from vst_jax.backbones import hub, weights
 from vst_jax.config import DataConfig, feature_differences
+from vst_jax.config.settings import anchored, differences, portable, with_models
 from vst_jax.data import dataset, image_chat, records, utterances
 from vst_jax.data.corpus import Corpus, Sources
 from vst_jax.data.dataset import Prepared
 from vst_jax.data.embedders import BertEmbedder
 from vst_jax.data.examples import Examples
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike, as_path
-from vst_jax.model_folder import ModelFolder
-from vst_jax.models import hub, weights
-from vst_jax.settings import anchored, differences, portable, with_models
+from vst_jax.formats.model_folder import ModelFolder
+from vst_jax.parallel import hosts
+from vst_jax.parallel.devices import local_devices
+from vst_jax.storage import outputs
+from vst_jax.storage.files import PathLike, as_path
 
 
 def prepare(
@@ -30,7 +32,7 @@ def prepare(
     hosts.together(lambda: _check_sources(config, sources))
     with contextlib.ExitStack() as stack:
         draft: Any = hosts.on_leader(lambda: stack.enter_context(_replacing(config, data, overwrite)))
-        devices = parallel.own_devices(mode)
+        devices = local_devices(mode)
         corpus = hosts.together(lambda: Corpus(sources, config, devices))
         chats = sources.image_chat
         chat, chat_report = hosts.together(lambda: image_chat.read(chats) if chats else ({}, {}))

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from vst_jax.concepts.personas import Traits
 from vst_jax.data import features
 from vst_jax.data.batches import Example
 from vst_jax.data.embedders import BertEmbedder
 from vst_jax.data.image_chat import Utterance
+from vst_jax.personas.table import Traits
 
 
 def example(utterance: Utterance) -> Example:

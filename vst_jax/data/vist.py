@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from vst_jax.concepts.prose import cleaned
-from vst_jax.data.albums import natural
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike, as_id, read_json
+from vst_jax.photos.albums import natural
+from vst_jax.storage.files import PathLike, as_id, read_json
+from vst_jax.text.prose import cleaned
 
 
 @dataclasses.dataclass(frozen=True)

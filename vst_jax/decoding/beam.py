@@ -4,12 +4,12 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
+from jaxtyping import Float, Int
 
-from vst_jax.arrays import Float, Int
 from vst_jax.decoding.loop import State
 from vst_jax.decoding.rules import Rules
 from vst_jax.decoding.sampling import in_blocks
-from vst_jax.models.layers import BLOCK, MASKED
+from vst_jax.nn.layers import BLOCK, MASKED
 
 
 class _Beams(struct.PyTreeNode):

@@ -3,8 +3,7 @@
 import jax
 import jax.numpy as jnp
 from jax import Array
-
-from vst_jax.arrays import Float
+from jaxtyping import Float
 
 _SCALE = 2.0  # The guidance scale at a strength of one.
 _PLAUSIBLE = 5.0  # How far below the best a token's log-probability may be, for a voice to raise it.

@@ -8,13 +8,15 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
+from jaxtyping import Bool, Float, Int
 
-from vst_jax.arrays import Bool, Float, Int
 from vst_jax.decoding.rules import Rules
-from vst_jax.parallel import Tree
+from vst_jax.types.trees import PyTree
 
 # (cache, last tokens, their position, passages closed) -> (logits, cache), with one row for each sample of each story.
-Step = Callable[[Tree, Int[Array, " rows"], Array, Int[Array, " rows"]], tuple[Float[Array, "rows vocabulary"], Tree]]
+Step = Callable[
+    [PyTree, Int[Array, " rows"], Array, Int[Array, " rows"]], tuple[Float[Array, "rows vocabulary"], PyTree]
+]
 _STAGES = 3
 _MANY = 32  # Rows. With fewer, the stages save less time than they take to compile.
 
@@ -24,7 +26,7 @@ class State(struct.PyTreeNode):
 
     position: Array  # Of the last token so far.
     tokens: Int[Array, "batch samples length"]
-    cache: Tree  # The model's: anything that an array of rows can index.
+    cache: PyTree  # The model's: anything that an array of rows can index.
     done: Bool[Array, " batch"]
     search: Any  # The search's own.
 
@@ -50,13 +52,13 @@ class Search(Protocol):
 
 def decode(
     step: Step,
-    cache: Tree,
+    cache: PyTree,
     start: int,
     length: int,
     rules: Rules,
     search: Search,
     keys: Array,
-    grown: Callable[[Tree, int], Tree] | None = None,
+    grown: Callable[[PyTree, int], PyTree] | None = None,
 ) -> Int[Array, "batch samples length"]:
     """Returns up to `length` tokens for each sample, and then -1.
 

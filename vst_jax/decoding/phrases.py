@@ -3,11 +3,11 @@
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
+from jaxtyping import Bool, Int
 
-from vst_jax.arrays import Bool, Int
 from vst_jax.decoding.processors import Logits, add_to, mask
 from vst_jax.decoding.rules import History
-from vst_jax.models.layers import MASKED
+from vst_jax.nn.layers import MASKED
 
 # The bias of a required phrase's first token is a constant plus a multiple of the square of the passage's length. So
 # the model gets time to find a natural place for it.

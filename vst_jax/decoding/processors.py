@@ -3,10 +3,10 @@
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
+from jaxtyping import Bool, Float, Int
 
-from vst_jax.arrays import Bool, Float, Int
 from vst_jax.decoding.rules import History
-from vst_jax.models.layers import MASKED
+from vst_jax.nn.layers import MASKED
 
 Logits = Float[Array, "batch samples vocabulary"]
 

@@ -6,9 +6,9 @@ from typing import Protocol, Self
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
+from jaxtyping import Bool, Float, Int
 
-from vst_jax.arrays import Bool, Float, Int
-from vst_jax.models.layers import MASKED
+from vst_jax.nn.layers import MASKED
 
 
 class Vocabulary(struct.PyTreeNode):

@@ -4,11 +4,11 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
+from jaxtyping import Float, Int
 
-from vst_jax.arrays import Float, Int
 from vst_jax.decoding.loop import State
 from vst_jax.decoding.rules import Rules
-from vst_jax.models.layers import BLOCK
+from vst_jax.nn.layers import BLOCK
 
 
 def in_blocks(scores: Float[Array, "*rows size"], fill: float) -> Float[Array, "*rows blocks BLOCK"]:

@@ -5,11 +5,11 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from vst_jax.concepts.prose import MAX_CHARACTERS, cleaned
-from vst_jax.concepts.treebank import tokenise
 from vst_jax.data import vist
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike, as_id, as_path, read_json_values
+from vst_jax.storage.files import PathLike, as_id, as_path, read_json_values
+from vst_jax.text.prose import MAX_CHARACTERS, cleaned
+from vst_jax.text.treebank import tokenise
 
 Record = dict[str, Any]  # One line of our own layout.
 _MAX_TEXTS = 1000  # Under one key.

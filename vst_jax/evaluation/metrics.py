@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 
-from vst_jax.arrays import Float
 from vst_jax.errors import UserError
 
 ORDERS = (1, 2, 3, 4)

@@ -6,14 +6,14 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from vst_jax.concepts.prose import cleaned
-from vst_jax.concepts.treebank import tokenise
-from vst_jax.concepts.words import concepts_in
 from vst_jax.errors import UserError, some_of
 from vst_jax.evaluation import metrics
 from vst_jax.evaluation.layouts import Told
 from vst_jax.evaluation.matching import matched
 from vst_jax.evaluation.meteor import meteor
+from vst_jax.text.lemmas import concepts_in
+from vst_jax.text.prose import cleaned
+from vst_jax.text.treebank import tokenise
 
 MAX_TOKENS = 2000  # Of a story; VIST's longest has under 400. ROUGE-L and METEOR take time by its square.
 

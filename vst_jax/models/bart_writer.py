@@ -5,12 +5,12 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Bool, Float, Int
 
-from vst_jax.arrays import Bool, Float, Int
+from vst_jax.backbones.bart import Bart, Cache
 from vst_jax.config import WINDOW, WriterConfig
-from vst_jax.models.bart import Bart, Cache
-from vst_jax.models.layers import KeysValues, Linear, standardised
-from vst_jax.parallel import Batch
+from vst_jax.nn.layers import KeysValues, Linear, standardised
+from vst_jax.parallel.devices import Batch
 
 PHOTOS_AT = 1  # The photos follow <s>.
 _ROLES = 5
@@ -82,7 +82,7 @@ class BartWriter(nn.Module):
     ) -> tuple[Float[Array, "rows length width"], Cache | None]:
         """`photo` is the passage that the next token belongs to. Position 0 is always BART's start token."""
         first = position + jnp.arange(tokens.shape[1]) == 0
-        x = self.bart.embed(jnp.where(first, self.bart.shape.decoder_start_token_id, context.kept[tokens]))
+        x = self.bart.embed(jnp.where(first, self.bart.config.decoder_start_token_id, context.kept[tokens]))
         return self.bart.decode(_marked(x, photo, context.marks), context.memory, context.mask, cache, position)
 
     def __call__(self, batch: Batch, kept: Array) -> Float[Array, "batch length outputs"]:

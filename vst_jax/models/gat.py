@@ -7,12 +7,13 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Bool, Float, Int, UInt8
 
-from vst_jax.arrays import Bool, Float, Int, UInt8
 from vst_jax.config import SelectorConfig
-from vst_jax.models.layers import MASKED, Linear, product, standardised
-from vst_jax.models.sequence_encoder import SequenceEncoder
-from vst_jax.parallel import Batch, Tree
+from vst_jax.nn.layers import MASKED, Linear, product, standardised
+from vst_jax.nn.sequence_encoder import SequenceEncoder
+from vst_jax.parallel.devices import Batch
+from vst_jax.types.trees import PyTree
 
 
 def _beside(x: Array, axis: int) -> Array:
@@ -64,7 +65,7 @@ class GraphEncoder(nn.Module):
 
     @nn.compact
     def __call__(
-        self, batch: Batch, tables: Tree
+        self, batch: Batch, tables: PyTree
     ) -> tuple[Float[Array, "batch photos width"], Float[Array, "batch photos K width"]]:
         config, candidates = self.config, batch["candidates"]
 
@@ -89,7 +90,7 @@ class GraphEncoder(nn.Module):
         return x[:, :, 0], x[:, :, 1:]
 
 
-def _hints(features: Array, batch: Batch, tables: Tree) -> Float[Array, "batch photos K hints"]:
+def _hints(features: Array, batch: Batch, tables: PyTree) -> Float[Array, "batch photos K hints"]:
     """What is known of a node before any learning, from its photo and from the whole story, on a scale near one."""
     candidates, present = batch["candidates"], batch["photo_mask"][..., None]
     story, places = jnp.arange(len(candidates))[:, None, None], batch["tags"].shape[-1]

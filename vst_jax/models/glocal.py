@@ -4,13 +4,14 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Bool, Float, Int
 
-from vst_jax.arrays import Bool, Float, Int
 from vst_jax.config import WriterConfig
-from vst_jax.models.layers import Linear, dropout, standardised
-from vst_jax.models.lstm import Lstm
 from vst_jax.models.rnn_writer import END
-from vst_jax.parallel import AXIS, Batch, Tree
+from vst_jax.nn.layers import Linear, dropout, standardised
+from vst_jax.nn.lstm import Lstm
+from vst_jax.parallel.devices import AXIS, Batch
+from vst_jax.types.trees import PyTree
 
 LAYERS = 2
 _MOMENTUM = 0.99  # PyTorch's 0.01.
@@ -60,7 +61,7 @@ class Glocal(nn.Module):
             x = jnp.concatenate([before, after], axis=-1)
         return self.joined_norm(dropout(self, self.joined(jnp.concatenate([local, x], axis=-1)), rate), real)
 
-    def context(self, z: Array, persona: Int[Array, " batch"], tables: Tree) -> Float[Array, "batch photos context"]:
+    def context(self, z: Array, persona: Int[Array, " batch"], tables: PyTree) -> Float[Array, "batch photos context"]:
         """What the decoder is given of each photo, at each of its words."""
         variant, vector = self.config.persona, tables["vectors"][persona]
         if variant == "lepc":  # Eq. 5.
@@ -69,14 +70,16 @@ class Glocal(nn.Module):
             z += self.strip(vector - tables["story_vector"])[:, None]
         return z if variant == "none" else _appended(z, nn.one_hot(persona, len(tables["vectors"])))  # Eq. 4.
 
-    def words(self, previous: Array, persona: Int[Array, " batch"], tables: Tree) -> Float[Array, "batch length word"]:
+    def words(
+        self, previous: Array, persona: Int[Array, " batch"], tables: PyTree
+    ) -> Float[Array, "batch length word"]:
         """What the decoder is given of the word before."""
         variant, vector, x = self.config.persona, tables["vectors"][persona], self.embed(previous)
         if variant == "sepd":  # Eq. 8.
             return x + (vector - tables["story_vector"])[:, None]
         return _appended(x, vector) if variant == "lepd" else x  # Eq. 6.
 
-    def encode(self, batch: Batch, tables: Tree) -> Float[Array, "batch photos gates"]:
+    def encode(self, batch: Batch, tables: PyTree) -> Float[Array, "batch photos gates"]:
         return self.gates(self.context(self.glocal(batch), batch["persona"], tables))
 
     def decode(
@@ -89,7 +92,7 @@ class Glocal(nn.Module):
             after.append(state)
         return self.out(dropout(self, x, self.config.dropout)), jnp.stack(after, axis=1)
 
-    def __call__(self, batch: Batch, tables: Tree) -> Float[Array, "batch length vocabulary"]:
+    def __call__(self, batch: Batch, tables: PyTree) -> Float[Array, "batch length vocabulary"]:
         previous = jnp.pad(jnp.maximum(batch["target"][:, :-1], END), ((0, 0), (1, 0)), constant_values=END)
         gates = self.encode(batch, tables)
         gates = nn.one_hot(batch["target_photo"], gates.shape[1]) @ gates

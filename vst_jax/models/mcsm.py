@@ -3,12 +3,13 @@
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Float
 
-from vst_jax.arrays import Float
 from vst_jax.config import SelectorConfig
 from vst_jax.models.gat import GraphEncoder
-from vst_jax.models.layers import Linear, product
-from vst_jax.parallel import Batch, Tree
+from vst_jax.nn.layers import Linear, product
+from vst_jax.parallel.devices import Batch
+from vst_jax.types.trees import PyTree
 
 _PRIOR_LOGITS = (-7.0, -3.5)  # About 0.1% of M_C is positive, and 3% of M_I.
 
@@ -20,7 +21,7 @@ class Mcsm(nn.Module):
 
     @nn.compact
     def __call__(
-        self, batch: Batch, tables: Tree
+        self, batch: Batch, tables: PyTree
     ) -> tuple[Float[Array, "batch nodes nodes"], Float[Array, "batch photos K"]]:
         """The logits of M_C and M_I (Eq. 3). M_C is made symmetric, since cliques need an undirected graph."""
         width = self.config.width

@@ -6,13 +6,14 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jaxtyping import Bool, Float, Int
 
-from vst_jax.arrays import Bool, Float, Int
 from vst_jax.config import WriterConfig
-from vst_jax.models.gru import Gru
-from vst_jax.models.layers import MASKED, Linear, dropout, standardised
-from vst_jax.models.sequence_encoder import SequenceEncoder
-from vst_jax.parallel import Batch, Tree
+from vst_jax.nn.gru import Gru
+from vst_jax.nn.layers import MASKED, Linear, dropout, standardised
+from vst_jax.nn.sequence_encoder import SequenceEncoder
+from vst_jax.parallel.devices import Batch
+from vst_jax.types.trees import PyTree
 
 END = 0  # Also the start token.
 _BOOST = 5.0  # What KS's full attention on a concept adds to the logits of its words.
@@ -69,7 +70,7 @@ class RnnWriter(nn.Module):
         self.context, self.W_s = Linear(3 * width, self.dtype), Linear(self.vocabulary, self.dtype)
         self.embed = nn.Embed(self.vocabulary, width, embedding_init=nn.initializers.normal(0.5))
 
-    def encode(self, batch: Batch, tables: Tree) -> tuple[Float[Array, "passages width"], Context, Array | None]:
+    def encode(self, batch: Batch, tables: PyTree) -> tuple[Float[Array, "passages width"], Context, Array | None]:
         """Each passage's first state and its context; and the weight that each concept got."""
         features = standardised(batch["features"]) * batch["seen"][..., None]
         photos, weights = self.encoder(features, batch["photo_mask"]), None
@@ -93,7 +94,7 @@ class RnnWriter(nn.Module):
         states = self.gru(state, dropout(self, self.embed(previous), self.config.dropout), constant=context.gates)
         return self.W_s(dropout(self, states, self.config.dropout)) + context.boost[:, None], states[:, -1]
 
-    def __call__(self, batch: Batch, tables: Tree) -> Float[Array, "batch photos length vocabulary"]:
+    def __call__(self, batch: Batch, tables: PyTree) -> Float[Array, "batch photos length vocabulary"]:
         state, context, _ = self.encode(batch, tables)
         target = batch["target"].reshape(len(state), -1)
         previous = jnp.pad(jnp.maximum(target[:, :-1], END), ((0, 0), (1, 0)), constant_values=END)

@@ -5,13 +5,14 @@ import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
+from jaxtyping import Bool, Float, Int
 
-from vst_jax.arrays import Bool, Float, Int
 from vst_jax.config import SelectorConfig
 from vst_jax.models.gat import GraphEncoder
-from vst_jax.models.gru import Gru
-from vst_jax.models.layers import MASKED, Linear
-from vst_jax.parallel import Batch, Tree
+from vst_jax.nn.gru import Gru
+from vst_jax.nn.layers import MASKED, Linear
+from vst_jax.parallel.devices import Batch
+from vst_jax.types.trees import PyTree
 
 
 class Choices(struct.PyTreeNode):
@@ -33,7 +34,7 @@ class Ssm(nn.Module):
         self.first, self.W_h, self.W_c = (Linear(width, self.dtype) for _ in range(3))
         self.markers = self.param("markers", nn.initializers.uniform(2.0), (2, width))
 
-    def encode(self, batch: Batch, tables: Tree) -> tuple[Float[Array, "batch width"], Choices]:
+    def encode(self, batch: Batch, tables: PyTree) -> tuple[Float[Array, "batch width"], Choices]:
         """The GRU's first state, and what it chooses among."""
         photos, concepts = self.encoder(batch, tables)
         rows, present = len(photos), batch["photo_mask"][..., None]
@@ -52,7 +53,7 @@ class Ssm(nn.Module):
         logits = jnp.einsum("bsw,bcw->bsc", self.W_h(states), choices.keys) * self.config.width**-0.5
         return jnp.where(choices.allowed[:, None], logits, MASKED), states[:, -1]
 
-    def __call__(self, batch: Batch, tables: Tree) -> Float[Array, "batch steps choices"]:
+    def __call__(self, batch: Batch, tables: PyTree) -> Float[Array, "batch steps choices"]:
         state, choices = self.encode(batch, tables)
         start = choices.allowed.shape[1] - 1
         previous = jnp.pad(batch["order"][:, :-1], ((0, 0), (1, 0)), constant_values=start)

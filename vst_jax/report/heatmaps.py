@@ -9,9 +9,9 @@ from matplotlib.colors import PowerNorm
 from matplotlib.patches import Rectangle
 
 from vst_jax.concepts.plan import Maps, check_maps
-from vst_jax.data.photos import open_photo
+from vst_jax.photos.reading import open_photo
 from vst_jax.report.figure import PLAN, REST, Figure
-from vst_jax.story import StoryRecord
+from vst_jax.types.stories import StoryRecord
 
 
 def _draw(axes: Any, maps: Maps, nodes: np.ndarray, top: float) -> Any:

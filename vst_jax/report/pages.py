@@ -11,11 +11,11 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from vst_jax.concepts import prose
 from vst_jax.concepts.plan import Maps
-from vst_jax.concepts.words import concept
-from vst_jax.data.photos import Photo, open_photo
-from vst_jax.story import StoryRecord
+from vst_jax.photos.reading import Photo, open_photo
+from vst_jax.text import prose
+from vst_jax.text.lemmas import concept
+from vst_jax.types.stories import StoryRecord
 
 _SHOWN = 7  # Candidates a photo on the page's maps.
 _TEMPLATES = jinja2.Environment(

@@ -4,7 +4,7 @@ import numpy as np
 
 from vst_jax.errors import UserError
 from vst_jax.report.figure import PHOTO_COLOURS, PLAN, REST, Figure
-from vst_jax.story import Reasons
+from vst_jax.types.stories import Reasons
 
 
 def attention(reasons: Reasons, word: str, strongest: int = 12) -> Figure:

@@ -7,30 +7,31 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from vst_jax import parallel
-from vst_jax.component import Component, Stage
+from vst_jax.components.component import Component, Stage
 from vst_jax.concepts.plan import Plan
-from vst_jax.parallel import Batch, Tree
+from vst_jax.parallel.devices import Batch, for_backend
+from vst_jax.parallel.threads import thread_map
+from vst_jax.types.trees import PyTree
 
 _BATCH_SIZES = (1, 8), (1, 8, 32)
 _ARRAYS = ("features", "photo_mask", "tags", "candidates", "ties")
 
 
 class Selector(Component):
-    def planning_weights(self, params: Tree) -> Tree:
+    def planning_weights(self, params: PyTree) -> PyTree:
         """What `plans` takes, on the devices."""
-        return self.devices.share((params, self.constants))
+        return self.devices.replicate((params, self.constants))
 
-    def plans(self, weights: Tree, batch: Batch, seeds: list[int]) -> list[Plan]:
+    def plans(self, weights: PyTree, batch: Batch, seeds: list[int]) -> list[Plan]:
         """A plan for each story, with a list of concepts for each photo that is there."""
         raise NotImplementedError
 
-    def samples(self, params: Tree, batch: Batch) -> list[str]:
+    def samples(self, params: PyTree, batch: Batch) -> list[str]:
         plans = self.plans(self.planning_weights(params), batch, [0] * len(batch["tags"]))
         return [" | ".join(map(", ".join, plan.concepts)) for plan in plans]
 
     def candidate_words(self, batch: Batch, story: int) -> list[list[str]]:
-        return [self.lexicon.spell(row) for row in batch["candidates"][story][batch["photo_mask"][story]]]
+        return [self.lexicon.decode(row) for row in batch["candidates"][story][batch["photo_mask"][story]]]
 
 
 class LearnedSelector(Selector):
@@ -43,10 +44,10 @@ class LearnedSelector(Selector):
     def stages(self) -> list[Stage]:
         return [Stage("selector", self.recipe.selector.schedule)]
 
-    def scores(self, params: Tree, constants: Tree, inputs: Batch) -> Tree:
+    def scores(self, params: PyTree, constants: PyTree, inputs: Batch) -> PyTree:
         raise NotImplementedError
 
-    def plan(self, scores: Tree, candidates: list[list[str]]) -> Plan:
+    def plan(self, scores: PyTree, candidates: list[list[str]]) -> Plan:
         """From one story's scores."""
         raise NotImplementedError
 
@@ -57,24 +58,24 @@ class LearnedSelector(Selector):
     def compiled_scores(self) -> Any:
         return self.devices.compile_rows(lambda weights, inputs: self.scores(weights[0], weights[1], inputs))
 
-    def scored(self, weights: Tree, batch: Batch) -> Tree:
-        sizes = parallel.sizes(*_BATCH_SIZES)
+    def scored(self, weights: PyTree, batch: Batch) -> PyTree:
+        sizes = for_backend(*_BATCH_SIZES)
         return self.devices.map_rows(self.compiled_scores, weights, self.scoring_inputs(batch), sizes)
 
-    def plans(self, weights: Tree, batch: Batch, seeds: list[int]) -> list[Plan]:
+    def plans(self, weights: PyTree, batch: Batch, seeds: list[int]) -> list[Plan]:
         scores = self.scored(weights, batch)
 
         def plan(story: int) -> Plan:
             return self.plan(jax.tree.map(lambda x: np.array(x[story]), scores), self.candidate_words(batch, story))
 
-        return parallel.on_all_cores(plan, range(len(seeds)))
+        return thread_map(plan, range(len(seeds)))
 
 
 class GraphSelector(LearnedSelector):
     """A selector on top of the GAT."""
 
     @functools.cached_property
-    def constants(self) -> Tree:
+    def constants(self) -> PyTree:
         lexicon = self.lexicon
         tables = {"embeddings": lexicon.embeddings, "story_counts": lexicon.story_counts}
         return jax.tree.map(jnp.asarray, tables | {"linked": lexicon.graph.adjacency()})

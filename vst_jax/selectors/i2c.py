@@ -4,16 +4,17 @@ import flax.linen as nn
 import jax
 import numpy as np
 from jax import Array
+from jaxtyping import Float
 
-from vst_jax.arrays import Float
-from vst_jax.component import Losses, Randoms
+from vst_jax.components.component import Losses, Randoms
 from vst_jax.concepts.plan import Plan
-from vst_jax.concepts.words import concepts_in
 from vst_jax.config import SelectorConfig
-from vst_jax.models.layers import Linear, standardised
-from vst_jax.models.sequence_encoder import SequenceEncoder
-from vst_jax.parallel import Batch, Tree
+from vst_jax.nn.layers import Linear, standardised
+from vst_jax.nn.sequence_encoder import SequenceEncoder
+from vst_jax.parallel.devices import Batch
 from vst_jax.selectors import LearnedSelector
+from vst_jax.text.lemmas import concepts_in
+from vst_jax.types.trees import PyTree
 
 
 class ImageToConcept(nn.Module):
@@ -21,7 +22,7 @@ class ImageToConcept(nn.Module):
     dtype: str
 
     @nn.compact
-    def __call__(self, batch: Batch, tables: Tree) -> Float[Array, "batch photos words"]:
+    def __call__(self, batch: Batch, tables: PyTree) -> Float[Array, "batch photos words"]:
         features = standardised(batch["features"])
         photos = SequenceEncoder(self.config.width, self.dtype, self.config.dropout)(features, batch["photo_mask"])
         return jax.nn.log_softmax(Linear(len(tables["embeddings"]), self.dtype)(photos))
@@ -38,15 +39,15 @@ class I2cSelector(LearnedSelector):
             used[story, photo, [ids[w] for w in concepts_in(batch["sentences"][story][photo]) if w in ids]] = True
         return self.scoring_inputs(batch) | {"used": used}
 
-    def loss(self, params: Tree, constants: Tree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
+    def loss(self, params: PyTree, constants: PyTree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
         log_p = self.module.apply({"params": params}, inputs, constants, rngs=rngs)
         return -(log_p * inputs["used"]).sum(axis=(1, 2)), inputs["used"].sum(axis=(1, 2))
 
-    def scores(self, params: Tree, constants: Tree, inputs: Batch) -> Tree:
+    def scores(self, params: PyTree, constants: PyTree, inputs: Batch) -> PyTree:
         return jax.lax.top_k(self.module.apply({"params": params}, inputs, constants), self.recipe.selector.picks)[1]
 
-    def plan(self, scores: Tree, candidates: list[list[str]]) -> Plan:
-        return Plan([self.lexicon.spell(row) for row in scores[: len(candidates)]])
+    def plan(self, scores: PyTree, candidates: list[list[str]]) -> Plan:
+        return Plan([self.lexicon.decode(row) for row in scores[: len(candidates)]])
 
 
 COMPONENT = I2cSelector

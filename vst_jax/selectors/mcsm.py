@@ -4,13 +4,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Bool
 
-from vst_jax.arrays import Bool
-from vst_jax.component import Losses, Randoms
+from vst_jax.components.component import Losses, Randoms
 from vst_jax.concepts.plan import Plan, clique_plan
 from vst_jax.models.mcsm import Mcsm
-from vst_jax.parallel import Batch, Tree
+from vst_jax.parallel.devices import Batch
 from vst_jax.selectors import GraphSelector
+from vst_jax.types.trees import PyTree
 
 
 def _pairs(marks: Array) -> Array:
@@ -33,7 +34,7 @@ class McsmSelector(GraphSelector):
     def inputs(self, batch: Batch, randoms: Randoms, progress: float | None) -> Batch:
         return self.scoring_inputs(batch) | {"gold": batch["gold"], "paired": self.paired(batch)}
 
-    def loss(self, params: Tree, constants: Tree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
+    def loss(self, params: PyTree, constants: PyTree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
         """Eq. 5 against the targets of Eq. 4, each map averaged over its real cells."""
         config, gold, real = self.recipe.selector, inputs["gold"], inputs["candidates"] >= 0
 
@@ -49,12 +50,12 @@ class McsmSelector(GraphSelector):
         losses += config.lambda_i * error(m_i, gold, real)
         return losses, jnp.ones_like(losses)
 
-    def scores(self, params: Tree, constants: Tree, inputs: Batch) -> Tree:
+    def scores(self, params: PyTree, constants: PyTree, inputs: Batch) -> PyTree:
         m_c, m_i = self.module.apply({"params": params}, inputs, constants)
         real = inputs["candidates"] >= 0
         return jnp.where(_pairs(real), jax.nn.sigmoid(m_c), 0), jnp.where(real, jax.nn.sigmoid(m_i), 0)
 
-    def plan(self, scores: Tree, candidates: list[list[str]]) -> Plan:
+    def plan(self, scores: PyTree, candidates: list[list[str]]) -> Plan:
         m_c, m_i = scores[0], scores[1][: len(candidates)]
         return clique_plan(candidates, m_c[: m_i.size, : m_i.size], m_i, self.recipe.selector.cliques)
 

@@ -16,10 +16,11 @@ from pathlib import Path
 import jax
 import orbax.checkpoint as ocp
 
-from vst_jax import buckets, hosts
 from vst_jax.errors import UserError
-from vst_jax.files import replacing
-from vst_jax.parallel import Tree
+from vst_jax.parallel import hosts
+from vst_jax.storage import buckets
+from vst_jax.storage.files import replacing
+from vst_jax.types.trees import PyTree
 
 _MARKER = "_CHECKPOINT_METADATA"
 
@@ -39,7 +40,7 @@ def whole_ones(folder: Path) -> dict[int, Path]:
     return {step: path for step, path in _numbered(folder).items() if (path / _MARKER).exists()}
 
 
-def read(path: Path, like: Tree = None) -> Tree:
+def read(path: Path, like: PyTree = None) -> PyTree:
     with tempfile.TemporaryDirectory() as copy, contextlib.closing(_checkpointer()) as checkpointer:
         if buckets.holds(path):
             buckets.download(path, Path(copy))
@@ -61,10 +62,10 @@ class Checkpoints:
         """The step of the last whole checkpoint, or 0."""
         return hosts.from_leader(lambda: max(whole_ones(self._folder), default=0))
 
-    def restore(self, step: int, like: Tree) -> Tree:
+    def restore(self, step: int, like: PyTree) -> PyTree:
         return hosts.broadcast(hosts.on_leader(lambda: read(self._folder / str(step), like)) or like)
 
-    def save(self, step: int, state: Tree, keep: Collection[int]) -> None:
+    def save(self, step: int, state: PyTree, keep: Collection[int]) -> None:
         """Starts to write `state`, in host memory. Once it is whole, all others go but those in `keep`."""
         if self._saving:
             self._saving.result()
@@ -74,7 +75,7 @@ class Checkpoints:
     def wait(self) -> None:
         hosts.together(lambda: self._saving and self._saving.result())
 
-    def _write(self, step: int, state: Tree, keep: set[int]) -> None:
+    def _write(self, step: int, state: PyTree, keep: set[int]) -> None:
         self._check_held()
         path = self._folder / str(step)
         try:

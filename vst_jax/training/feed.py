@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 import jax
 import numpy as np
+from jaxtyping import Int
 
-from vst_jax.arrays import Int
-from vst_jax.component import Component
+from vst_jax.components.component import Component
 from vst_jax.data import batches
 from vst_jax.data.batches import Example
 from vst_jax.errors import training_imports
-from vst_jax.parallel import Batch, Devices
+from vst_jax.parallel.devices import Batch, Devices
 
 with training_imports():
     import grain
@@ -66,14 +66,14 @@ class Feed:
 
         def make(step: int) -> Batch:
             epoch, place = divmod(step, -(-len(self) // size))
-            return devices.spread(self.inputs(order(epoch)[place], (seed, epoch), step / steps))
+            return devices.shard(self.inputs(order(epoch)[place], (seed, epoch), step / steps))
 
         return _prefetched(make, range(done, steps))
 
     def validation(self, devices: Devices, size: int) -> contextlib.AbstractContextManager[Iterator[Batch]]:
         """Every story once, with the same noise each time."""
         rows = batches.in_rows(np.argsort(self._costs, kind="stable"), size)
-        return _prefetched(lambda place: devices.spread(self.inputs(rows[place], (), None)), range(len(rows)))
+        return _prefetched(lambda place: devices.shard(self.inputs(rows[place], (), None)), range(len(rows)))
 
 
 def _prefetched(make: Callable[[int], Batch], numbers: range) -> contextlib.AbstractContextManager[Iterator[Batch]]:

@@ -11,17 +11,18 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from vst_jax import hosts, parallel
-from vst_jax.component import Component, Stage
+from vst_jax.components.component import Component, Stage
 from vst_jax.data import batches
 from vst_jax.data.batches import Example
 from vst_jax.errors import Stopped, UserError
-from vst_jax.parallel import Devices, Tree
+from vst_jax.parallel import hosts
+from vst_jax.parallel.devices import Devices, fetch
 from vst_jax.training.checkpoints import Checkpoints, open_checkpoints
 from vst_jax.training.feed import Feed
-from vst_jax.training.journal import open_journal
+from vst_jax.training.metric_writer import open_journal
 from vst_jax.training.steps import optimiser, training_step, validation_step
 from vst_jax.training.workdir import Workdir
+from vst_jax.types.trees import PyTree
 
 _QUEUED = 4  # Steps that the host may be ahead of the device: enough to keep it busy, few enough to stop in time.
 _TRACED = range(10, 15)  # The steps after a start that the profiler sees.
@@ -37,8 +38,8 @@ class Run:
     profile: bool = False
 
     def fit(
-        self, component: Component, training: Sequence[Example], validation: Sequence[Example], params: Tree = None
-    ) -> Tree:
+        self, component: Component, training: Sequence[Example], validation: Sequence[Example], params: PyTree = None
+    ) -> PyTree:
         """Runs each of the component's stages, from `params` or from new ones."""
         if params is None:
             params = component.warmed(first_params(component, training), training)
@@ -49,9 +50,9 @@ class Run:
         return params
 
 
-def first_params(component: Component, training: Sequence[Example]) -> Tree:
+def first_params(component: Component, training: Sequence[Example]) -> PyTree:
     example = Feed(component, [training[0]]).inputs(np.zeros(jax.process_count(), int), (), None)
-    return parallel.fetch(component.init(jax.random.key(component.recipe.seed), example))
+    return fetch(component.init(jax.random.key(component.recipe.seed), example))
 
 
 class StageTrainer:
@@ -65,7 +66,7 @@ class StageTrainer:
         self._tx = optimiser(stage.schedule, self._steps)
         self._totals = validation_step(component, run.devices)
 
-    def train(self, params: Tree) -> Tree:
+    def train(self, params: PyTree) -> PyTree:
         """Runs the stage, from its checkpoint if it has one. The parameters come and go in host memory."""
         stage, workdir = self._stage, self._run.workdir
         frozen = {name: value for name, value in params.items() if stage.trains and name not in stage.trains}
@@ -84,13 +85,13 @@ class StageTrainer:
                 saved = checkpoints.restore(int(saved["best"]["step"]), saved)
         return frozen | saved["state"]["params"]
 
-    def _loop(self, saved: Tree, frozen: Tree, done: int, checkpoints: Checkpoints) -> Tree:
+    def _loop(self, saved: PyTree, frozen: PyTree, done: int, checkpoints: Checkpoints) -> PyTree:
         run, devices, recipe, name = self._run, self._run.devices, self._component.recipe, self._stage.name
         schedule, steps = self._stage.schedule, self._steps
         train_step = training_step(self._component, self._tx, schedule, devices)
         state, best = devices.place_state(saved["state"]), saved["best"]
         fixed = {"frozen": frozen, "constants": self._component.constants, "seed": np.array(self._seed, np.uint32)}
-        fixed = devices.share(fixed)
+        fixed = devices.replicate(fixed)
         kept = range(0, steps, recipe.keep_every or steps)
         with (
             open_journal(run.workdir.path, name, done) as journal,
@@ -122,7 +123,7 @@ class StageTrainer:
                 journal.log(step, values, samples)
                 progress.set_postfix(loss=values["loss"], refresh=False)
                 if saves:
-                    saved = {"state": parallel.fetch(state), "best": best}
+                    saved = {"state": fetch(state), "best": best}
                     journal.flush()
                     checkpoints.save(step, saved, keep=[int(best["step"]), *kept])
                 if stops:
@@ -133,17 +134,17 @@ class StageTrainer:
             raise Stopped(f"stopped by SIGTERM, and saved at {name} step {step}; the same command again resumes")
         return saved
 
-    def _validation_loss(self, params: Tree, fixed: Tree) -> float:
+    def _validation_loss(self, params: PyTree, fixed: PyTree) -> float:
         schedule = self._stage.schedule
         with self._validation.validation(self._run.devices, schedule.batch_size // schedule.microbatches) as stream:
             sums: list[Any] = jax.device_get([self._totals((params, fixed), rows) for rows in stream])
         total, count = np.sum(sums, axis=0, dtype=np.float64)
         return float(total / max(count, 1))
 
-    def _samples(self, params: Tree, frozen: Tree) -> list[str]:
+    def _samples(self, params: PyTree, frozen: PyTree) -> list[str]:
         examples, count = self._validation.examples, self._component.recipe.sample_stories
         if not count:
             return []
-        params = frozen | parallel.fetch(params)
+        params = frozen | fetch(params)
         shown = [examples[index] for index in range(len(examples))[:: max(1, len(examples) // count)][:count]]
         return self._component.samples(params, batches.collate(shown)) if hosts.leads() else []

@@ -6,19 +6,19 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from vst_jax import hosts
-from vst_jax.classifier import Classifier, binary_examples, grouped, labelled
-from vst_jax.component import Component
-from vst_jax.concepts.personas import PRESETS, Personas, Traits
+from vst_jax.components.component import Component
 from vst_jax.config import Recipe
+from vst_jax.config.settings import differences
 from vst_jax.data.batches import Example
 from vst_jax.data.dataset import Prepared
 from vst_jax.errors import UserError
-from vst_jax.model_folder import ModelFolder, Part
-from vst_jax.parallel import Tree
-from vst_jax.settings import differences
+from vst_jax.formats.model_folder import ModelFolder, Part
+from vst_jax.parallel import hosts
+from vst_jax.personas.classifier import Classifier, binary_examples, grouped, labelled
+from vst_jax.personas.table import PRESETS, Personas, Traits
+from vst_jax.types.trees import PyTree
 
-Fit = Callable[[Component, Sequence[Example], Sequence[Example]], Tree]  # From training and validation examples.
+Fit = Callable[[Component, Sequence[Example], Sequence[Example]], PyTree]  # From training and validation examples.
 
 
 def check(recipe: Recipe, prepared: Prepared) -> None:

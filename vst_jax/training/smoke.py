@@ -14,15 +14,16 @@ import safetensors.numpy
 from PIL import Image
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from vst_jax import hosts, outputs
-from vst_jax.concepts import prose
+from vst_jax.backbones import pretrained, weights
 from vst_jax.config import WINDOW, Recipe
 from vst_jax.data import dataset, vist
 from vst_jax.data import prepare as preparation
 from vst_jax.data.corpus import Sources
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike, absolute, as_path, on_disk, write_json
-from vst_jax.models import pretrained, weights
+from vst_jax.parallel import hosts
+from vst_jax.storage import outputs
+from vst_jax.storage.files import PathLike, absolute, as_path, on_disk, write_json
+from vst_jax.text import prose
 
 PLACES = {
     "beach": ["wave", "shell", "boat", "crab", "kite", "towel"],

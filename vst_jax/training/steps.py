@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from vst_jax.component import Component, Losses
+from vst_jax.components.component import Component, Losses
 from vst_jax.config import Schedule
-from vst_jax.parallel import AXIS, Batch, Devices, Tree
+from vst_jax.parallel.devices import AXIS, Batch, Devices
+from vst_jax.types.trees import PyTree
 
 
 def optimiser(schedule: Schedule, steps: int) -> optax.GradientTransformation:
@@ -33,14 +34,14 @@ def training_step(component: Component, tx: optax.GradientTransformation, schedu
     """
     parts = schedule.microbatches
 
-    def sums(shared: tuple[Tree, Tree, Array], rows: Batch) -> Tree:
+    def sums(shared: tuple[PyTree, PyTree, Array], rows: Batch) -> PyTree:
         params, fixed, step = shared
         # The hardware's generator makes dropout masks several times faster than JAX's default.
         key = jax.random.fold_in(jax.random.key(fixed["seed"], impl="rbg"), step)
         key = jax.random.fold_in(key, jax.lax.axis_index(AXIS))
 
         @functools.partial(jax.value_and_grad, has_aux=True)
-        def part(params: Tree, index: Array | int) -> tuple[Array, Tree]:
+        def part(params: PyTree, index: Array | int) -> tuple[Array, PyTree]:
             own = jax.tree.map(lambda x: x.reshape(parts, -1, *x.shape[1:])[index], rows)
             rngs = {"dropout": jax.random.fold_in(key, index)}
             losses, tracked = component.training_loss(fixed["frozen"] | params, fixed["constants"], own, rngs)
@@ -54,7 +55,7 @@ def training_step(component: Component, tx: optax.GradientTransformation, schedu
             summed = jax.lax.fori_loop(0, parts, lambda index, rest: optax.tree.add(rest, part(params, index)), zeros)
         return jax.lax.psum(summed, AXIS) if devices.count > 1 else summed
 
-    def step(state: Tree, fixed: Tree, rows: Batch) -> tuple[Tree, Tree]:
+    def step(state: PyTree, fixed: PyTree, rows: Batch) -> tuple[PyTree, PyTree]:
         (total, (count, tracked)), slopes = devices.across(sums)((state["params"], fixed, state["step"]), rows)
         # Dividing only after the sum gives every token the same weight, whichever device and part it was in. With the
         # clipping in the same factor, the gradients need no pass of their own.
@@ -72,7 +73,7 @@ def training_step(component: Component, tx: optax.GradientTransformation, schedu
 def validation_step(component: Component, devices: Devices) -> Any:
     """`((params, fixed), rows)` to the summed loss and the number of its terms."""
 
-    def totals(shared: tuple[Tree, Tree], rows: Batch) -> tuple[Array, Array]:
+    def totals(shared: tuple[PyTree, PyTree], rows: Batch) -> tuple[Array, Array]:
         params, fixed = shared
         return jax.lax.psum(_totals(component.loss(fixed["frozen"] | params, fixed["constants"], rows, {}), rows), AXIS)
 

@@ -10,23 +10,24 @@ from typing import Any
 import jax
 import numpy as np
 
-from vst_jax import hosts, parallel
-from vst_jax.component import Stage
-from vst_jax.concepts.personas import Personas
+from vst_jax.backbones import weights
+from vst_jax.components.component import Stage
 from vst_jax.config import Recipe, feature_differences
+from vst_jax.config.settings import anchored, differences, from_dict
 from vst_jax.data.batches import Example
 from vst_jax.data.dataset import Prepared
 from vst_jax.errors import UserError
-from vst_jax.files import PathLike, as_path
-from vst_jax.model_folder import ModelFolder, Part
-from vst_jax.models import weights
-from vst_jax.parallel import Devices, Tree
+from vst_jax.formats.model_folder import ModelFolder, Part
+from vst_jax.parallel import hosts
+from vst_jax.parallel.devices import Devices, all_devices, cache_compilations
+from vst_jax.personas.table import Personas
 from vst_jax.pipeline import component_classes
-from vst_jax.settings import anchored, differences, from_dict
-from vst_jax.training import lessons, personas, smoke
-from vst_jax.training.lessons import Lessons
+from vst_jax.storage.files import PathLike, as_path
+from vst_jax.training import mixture, personas, smoke
 from vst_jax.training.loop import Run, first_params
+from vst_jax.training.mixture import Lessons
 from vst_jax.training.workdir import open_workdir
+from vst_jax.types.trees import PyTree
 
 
 def train(
@@ -60,7 +61,7 @@ def train(
         parts["selector"] = Part(params := run.fit(selector, training, validation, params), selector.words)
         if recipe.writer.planned or recipe.writer.voices:
             plans = [
-                lessons.planned_concepts(selector, params, own) if recipe.writer.planned else None
+                mixture.planned_concepts(selector, params, own) if recipe.writer.planned else None
                 for own in (training, validation)
             ]
             training = Lessons(training, plans[0], chats, recipe.writer.story_repeats if chats else 1)
@@ -74,8 +75,8 @@ def train(
 
 @contextlib.contextmanager
 def open_run(recipe: Recipe, workdir: PathLike, profile: bool = False) -> Iterator[Run]:
-    parallel.cache_compilations()
-    devices = parallel.all_devices(recipe.parallel, recipe.shard_state)
+    cache_compilations()
+    devices = all_devices(recipe.parallel, recipe.shard_state)
     with open_workdir(workdir) as folder, hosts.watching_sigterm() as told_to_stop:
         yield Run(folder, devices, told_to_stop, profile)
 
@@ -95,19 +96,19 @@ def _check_agreement(recipe: Recipe, prepared: Prepared, data: PathLike) -> None
 
 def _components(
     recipe: Recipe, prepared: Prepared, devices: Devices, parts: dict[str, Part]
-) -> tuple[set[str], dict[str, tuple[Any, Tree]], list[Example]]:
+) -> tuple[set[str], dict[str, tuple[Any, PyTree]], list[Example]]:
     """The albums that the model will have seen, its components with their first parameters, and lessons in voices."""
     albums, pending, chats = set(prepared.trained_albums), {}, []
     if recipe.writer.voices:
         earlier = recipe.writer.start_from and _earlier(recipe.writer.start_from, prepared)[1]
         if earlier and not earlier.recipe.writer.voices:
             raise UserError(f"start_from {recipe.writer.start_from}: has no voices; give --config.writer.voices=false")
-        parts["personas"] = earlier.parts["personas"] if earlier else lessons.voices(prepared.traits).to_part()
+        parts["personas"] = earlier.parts["personas"] if earlier else mixture.voices(prepared.traits).to_part()
         if prepared.has("train", "utterances"):
             voices = Personas.from_part(parts["personas"])
             utterances = prepared.split("train", "utterances")
             with_features = weights.features_are_siglips(prepared.fingerprints)
-            chats = lessons.chats(recipe, prepared.lexicon, voices, utterances, with_features)
+            chats = mixture.chats(recipe, prepared.lexicon, voices, utterances, with_features)
     if recipe.classifier.personas != "none":
         personas.check(recipe, prepared)
         _check_batch(Stage("classifier", recipe.classifier.schedule), devices)

@@ -10,15 +10,16 @@ from typing import Self
 
 import filelock
 
-from vst_jax import buckets, hosts
+from vst_jax.backbones import weights
 from vst_jax.config import Recipe
+from vst_jax.config.settings import differences, from_dict, portable
 from vst_jax.data.dataset import Prepared
 from vst_jax.errors import UserError
-from vst_jax.files import DRAFT, PathLike, as_path, write_json
-from vst_jax.model_folder import read_manifest
-from vst_jax.models import weights
-from vst_jax.settings import differences, from_dict, portable
-from vst_jax.training.journal import METRICS
+from vst_jax.formats.model_folder import read_manifest
+from vst_jax.parallel import hosts
+from vst_jax.storage import buckets
+from vst_jax.storage.files import DRAFT, PathLike, as_path, write_json
+from vst_jax.training.metric_writer import METRICS
 
 FORMAT_VERSION = 2  # Version 1 had no `inputs`, and named local folders by their paths.
 

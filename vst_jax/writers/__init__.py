@@ -9,12 +9,9 @@ from typing import Any
 import jax
 import numpy as np
 from jax import Array
+from jaxtyping import Int
 
-from vst_jax import parallel
-from vst_jax.arrays import Int
-from vst_jax.component import Component, Randoms
-from vst_jax.concepts import prose, sensitive
-from vst_jax.concepts.personas import NO_PERSONAS, Personas
+from vst_jax.components.component import Component, Randoms
 from vst_jax.config import DecodingConfig
 from vst_jax.data import batches
 from vst_jax.decoding.beam import Beam
@@ -23,7 +20,10 @@ from vst_jax.decoding.processors import BannedTokens, NoRepeatNgram, PassageEnd,
 from vst_jax.decoding.rules import LogitProcessor, Rules, Vocabulary
 from vst_jax.decoding.sampling import Counted, Greedy, Nucleus
 from vst_jax.errors import UserError
-from vst_jax.parallel import Batch, Tree
+from vst_jax.parallel.devices import Batch, for_backend
+from vst_jax.personas.table import NO_PERSONAS, Personas
+from vst_jax.text import prose, safety
+from vst_jax.types.trees import PyTree
 from vst_jax.writers._noise import ConceptNoise, shortened
 
 Concepts = list[list[str]]  # For each photo of a story.
@@ -59,7 +59,7 @@ def _passing(samples: list[list[str]], batch: Batch, story: int) -> list[list[st
         text = " ".join(passages)
         wanted = ((passage, phrase) for passage, own in zip(passages, included, strict=False) for phrase in own)
         is_complete = all(prose.mentions(passage, [phrase]) for passage, phrase in wanted)
-        return is_complete and not sensitive.offends(text) and not prose.mentions(text, excluded)
+        return is_complete and not safety.offends(text) and not prose.mentions(text, excluded)
 
     return list(filter(passes, samples))
 
@@ -102,7 +102,7 @@ class Writer(Component):
         return Rules(vocabulary, passages, [*processors, *more], reserve)
 
     def generate(
-        self, weights: Tree, source: Batch, keys: Array, vocabulary: Vocabulary, search: Search
+        self, weights: PyTree, source: Batch, keys: Array, vocabulary: Vocabulary, search: Search
     ) -> Int[Array, "batch samples *tokens"]:
         raise NotImplementedError
 
@@ -110,11 +110,11 @@ class Writer(Component):
         """Returns the text of each passage of one sample."""
         raise NotImplementedError
 
-    def decoding_weights(self, params: Tree) -> Tree:
+    def decoding_weights(self, params: PyTree) -> PyTree:
         """Whatever `generate` takes, worked out once."""
         return params, self.constants
 
-    def ready_weights(self, params: Tree) -> Tree:
+    def ready_weights(self, params: PyTree) -> PyTree:
         """The same for a finished model, whose weights are worth keeping for the next process."""
         return self.decoding_weights(params)
 
@@ -131,7 +131,7 @@ class Writer(Component):
                 rows = [[*dict.fromkeys([*own[own >= 0], *other])] for own, other in zip(kept, planned, strict=True)]
             else:
                 rows = self._noise(ids, randoms[story])
-            stories.append(list(map(self.lexicon.spell, rows)))
+            stories.append(list(map(self.lexicon.decode, rows)))
         return stories
 
     def inputs(self, batch: Batch, randoms: Randoms, progress: float | None) -> Batch:
@@ -145,13 +145,19 @@ class Writer(Component):
             raise UserError("include and exclude need a model whose writer is BART")
         return {}
 
-    def samples(self, params: Tree, batch: Batch) -> list[str]:
-        weights, seeds = self.devices.share(self.decoding_weights(params)), range(len(batch["tags"]))
+    def samples(self, params: PyTree, batch: Batch) -> list[str]:
+        weights, seeds = self.devices.replicate(self.decoding_weights(params)), range(len(batch["tags"]))
         stories = self.write(weights, batch, self.gold_concepts(batch), seeds, 1, True)
         return [" ".join(told[0]) for told in stories if told]
 
     def write(
-        self, weights: Tree, batch: Batch, concepts: list[Concepts], seeds: Sequence[int], samples: int, readable: bool
+        self,
+        weights: PyTree,
+        batch: Batch,
+        concepts: list[Concepts],
+        seeds: Sequence[int],
+        samples: int,
+        readable: bool,
     ) -> list[list[list[str]]]:
         """Returns each story's samples that pass the filter, as lists of passages.
 
@@ -178,7 +184,7 @@ class Writer(Component):
 
     def _drafts(
         self,
-        weights: Tree,
+        weights: PyTree,
         batch: Batch,
         concepts: list[Concepts],
         seeds: Sequence[int],
@@ -187,19 +193,19 @@ class Writer(Component):
     ) -> list[list[list[str]]]:
         """Returns the passages of every sample of every story, unfiltered."""
         rows = self.source(batch, concepts) | self.options(batch, concepts), np.array(seeds, np.uint32)
-        sizes = sorted({max(1, min(size, most // search.width)) for size, most in parallel.sizes(*_BATCH_SIZES)})
+        sizes = sorted({max(1, min(size, most // search.width)) for size, most in for_backend(*_BATCH_SIZES)})
         tokens = self.devices.map_rows(self.compiled(placeholders), (weights, search), rows, sizes)
         return [
             [list(map(prose.finish, self.passages(sample)[: len(plan)])) for sample in samples]
             for samples, plan in zip(tokens, concepts, strict=True)
         ]
 
-    def compiled(self, placeholders: bool) -> Callable[[tuple[Tree, Search], tuple[Batch, Array]], Array]:
+    def compiled(self, placeholders: bool) -> Callable[[tuple[PyTree, Search], tuple[Batch, Array]], Array]:
         """Returns `generate` for the devices. It takes the weights and the search, and rows of sources and seeds."""
         if placeholders not in self._compiled:
             vocabulary = self.vocabulary(placeholders)
 
-            def generate(shared: tuple[Tree, Search], rows: tuple[Batch, Array]) -> Array:
+            def generate(shared: tuple[PyTree, Search], rows: tuple[Batch, Array]) -> Array:
                 weights, search = shared
                 source, seeds = rows
                 return self.generate(weights, source, jax.vmap(jax.random.key)(seeds), vocabulary, search)

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from tokenizers import Tokenizer
 
-from vst_jax.concepts import prose, sensitive
 from vst_jax.data.batches import CHAT, Example
 from vst_jax.decoding.rules import Vocabulary
 from vst_jax.errors import UserError
+from vst_jax.text import prose, safety
 
 _PLACEHOLDERS = prose.PLACEHOLDERS | {"locations", "organizations"}
 _WORD = re.compile(r" ?\S+|\s+?(?= \S)|\s+")
@@ -68,7 +68,7 @@ class Outputs:
     def vocabulary(self, placeholders: bool) -> Vocabulary:
         texts = self._speller.tokenizer.decode_batch(self.kept[:, None].tolist(), skip_special_tokens=False)
         banned = np.array([not text.strip() or bool(_MARKUP.search(text)) for text in texts])
-        banned |= [text.strip().lower() in sensitive.WORDS for text in texts]
+        banned |= [text.strip().lower() in safety.WORDS for text in texts]
         if not placeholders:
             banned |= [text.strip().lower() in _PLACEHOLDERS or "[" in text or "]" in text for text in texts]
         starts_word = np.array([text[:1] == " " and text[1:2].isalnum() for text in texts])

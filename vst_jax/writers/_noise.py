@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
+from jaxtyping import Int
 
-from vst_jax.arrays import Int
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.concepts.tagger import best_of
 from vst_jax.config import WINDOW, WriterConfig
 from vst_jax.data.batches import ALONE, CHAT
-from vst_jax.parallel import Batch
+from vst_jax.parallel.devices import Batch
 
 _SIMILAR = 10  # The nearest words, by their embeddings, that can replace a word.
 _CHUNK = 512

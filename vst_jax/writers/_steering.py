@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from vst_jax.concepts.lexicon import Lexicon
-from vst_jax.concepts.steering import MAX_INCLUDED
 from vst_jax.config import WINDOW, DecodingConfig
 from vst_jax.decoding.phrases import BannedPhrases, RequiredPhrases
 from vst_jax.decoding.processors import PlanBias
 from vst_jax.errors import UserError
-from vst_jax.parallel import bucket, padded
+from vst_jax.parallel.padding import bucket, padded
+from vst_jax.types.options import MAX_INCLUDED
 
 Encode = Callable[[str], list[int]]  # Gives a text's output tokens, after a space; -1 is one that cannot be written.
 WordsByPhoto = list[list[str]]

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 import numpy as np
 
-from vst_jax.component import Stage
-from vst_jax.concepts import prose, sensitive, treebank
+from vst_jax.components.component import Stage
 from vst_jax.data.batches import Example
 from vst_jax.decoding.rules import Vocabulary
 from vst_jax.models.rnn_writer import END
-from vst_jax.parallel import Batch
+from vst_jax.parallel.devices import Batch
+from vst_jax.text import prose, safety, treebank
 from vst_jax.writers import Writer
 
 _UNKNOWN = 1
@@ -49,7 +49,7 @@ class WordWriter(Writer):
         return treebank.detokenise(self.words[token] for token in tokens if token > END)
 
     def vocabulary(self, placeholders: bool) -> Vocabulary:
-        banned = np.isin(self.words, [*sensitive.WORDS, *(() if placeholders else prose.PLACEHOLDERS)])
+        banned = np.isin(self.words, [*safety.WORDS, *(() if placeholders else prose.PLACEHOLDERS)])
         banned[_UNKNOWN] = True
         starts_word = np.array([word[0].isalnum() or word in prose.PLACEHOLDERS for word in self.words])
         plain = Vocabulary.plain(len(self.words), END)

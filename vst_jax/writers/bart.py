@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from vst_jax.component import Losses, Stage, token_losses
-from vst_jax.concepts.personas import NO_PERSONAS, Personas
+from vst_jax.backbones import pretrained, weight_cache
+from vst_jax.backbones.bart import Cache, decoding_head, head_logits
+from vst_jax.components.component import Losses, Stage, token_losses
 from vst_jax.config import WINDOW
 from vst_jax.data.batches import Example
 from vst_jax.decoding.guidance import guided
@@ -18,10 +19,12 @@ from vst_jax.decoding.loop import Search, decode
 from vst_jax.decoding.processors import FirstSentenceLength
 from vst_jax.decoding.rules import Vocabulary
 from vst_jax.errors import UserError
-from vst_jax.models import lora, pretrained, ready
-from vst_jax.models.bart import Cache, decoding_head, head_logits
 from vst_jax.models.bart_writer import PHOTOS_AT, Adapter, BartWriter
-from vst_jax.parallel import Batch, Tree, bucket, padded
+from vst_jax.nn import lora
+from vst_jax.parallel.devices import Batch
+from vst_jax.parallel.padding import bucket, padded
+from vst_jax.personas.table import NO_PERSONAS, Personas
+from vst_jax.types.trees import PyTree
 from vst_jax.writers import Concepts, Writer, _steering
 from vst_jax.writers._bart_tokens import Outputs, Speller
 
@@ -34,7 +37,7 @@ class BartStoryWriter(Writer):
     @functools.cached_property
     def _base(self) -> pretrained.Pretrained:
         base = pretrained.bart(self.recipe.writer.base, self.dtype, self.recipe.writer.dropout, self.recipe.remat)
-        if self.recipe.writer.max_tokens > (limit := base.module.shape.max_position_embeddings):
+        if self.recipe.writer.max_tokens > (limit := base.module.config.max_position_embeddings):
             raise UserError(f"--config.writer.max_tokens must be at most {limit} for {self.recipe.writer.base}")
         return base
 
@@ -44,7 +47,7 @@ class BartStoryWriter(Writer):
 
     @functools.cached_property
     def _outputs(self) -> Outputs:
-        return Outputs(self._spell, self.words, self._base.module.shape.vocab_size)
+        return Outputs(self._spell, self.words, self._base.module.config.vocab_size)
 
     def learn_words(self, training: Sequence[Example]) -> list[str]:
         return self._spell.needed(self.lexicon.words, training) if self.recipe.writer.prune_tokens else []
@@ -58,24 +61,24 @@ class BartStoryWriter(Writer):
         return Personas.from_part(self.others["personas"]) if self.recipe.writer.voices else NO_PERSONAS
 
     def _length(self, needed: int, lengths: tuple[int, ...]) -> int:
-        return min(bucket(needed, lengths), self._base.module.shape.max_position_embeddings)
+        return min(bucket(needed, lengths), self._base.module.config.max_position_embeddings)
 
     def build(self) -> BartWriter:
         bart = self._base.module
-        return BartWriter(bart, Adapter(bart.shape.d_model, self.recipe.writer, self.dtype, len(self.personas.names)))
+        return BartWriter(bart, Adapter(bart.config.d_model, self.recipe.writer, self.dtype, len(self.personas.names)))
 
     def stages(self) -> list[Stage]:
         config = self.recipe.writer
         return [Stage("projection", config.projection_schedule, ("adapter",)), Stage("writer", config.schedule)]
 
     @functools.cached_property
-    def constants(self) -> Tree:
+    def constants(self) -> PyTree:
         return {"bart": self.compact(self._base.params())} if self.recipe.writer.lora_rank else {}
 
-    def compact(self, bart: Tree) -> Tree:
+    def compact(self, bart: PyTree) -> PyTree:
         return pretrained.cast_matrices(bart, self.dtype, "tokens")
 
-    def init(self, key: Array, inputs: Batch) -> Tree:
+    def init(self, key: Array, inputs: Batch) -> PyTree:
         adapter_key, lora_key = jax.random.split(key)
         adapter = self.module.adapter.init(
             adapter_key, method=lambda own: (own(inputs["features"]), own.photo_marks(inputs))
@@ -96,7 +99,7 @@ class BartStoryWriter(Writer):
 
     def _source_rows(self, batch: Batch, concepts: list[Concepts]) -> tuple[list[list[int]], list[list[int]]]:
         """Each story's tokens, and the photo that each belongs to."""
-        config, shape = self.recipe.writer, self._base.module.shape
+        config, shape = self.recipe.writer, self._base.module.config
         rows, owners, shown = [], [], batch["tags"][..., : config.tags].tolist()
         for plan, tags, persona in zip(concepts, shown, self._voices(batch), strict=True):
             # BART knows what most traits mean, and so starts from more than their few utterances could teach it.
@@ -104,7 +107,7 @@ class BartStoryWriter(Writer):
             row = [shape.bos_token_id, *[shape.pad_token_id] * WINDOW, *voice]
             owner = [-1, *range(WINDOW), *[_VOICE] * len(voice)]
             for photo, words in enumerate(plan if config.concepts or config.tags else ()):
-                seeds = self.lexicon.spell(tags[photo])
+                seeds = self.lexicon.decode(tags[photo])
                 parts = (words if config.concepts else []) + ([";", *seeds] if seeds else [])
                 tokens = [self._spell.separator, *(self._spell(" ".join(parts)) if parts else ())]
                 row, owner = row + tokens, owner + [photo] * len(tokens)
@@ -131,7 +134,7 @@ class BartStoryWriter(Writer):
         return {"target_length": self._length(sys.maxsize, _TARGET_LENGTHS)}
 
     def source(self, batch: Batch, concepts: list[Concepts]) -> Batch:
-        shape, (rows, owners) = self._base.module.shape, self._source_rows(batch, concepts)
+        shape, (rows, owners) = self._base.module.config, self._source_rows(batch, concepts)
         length = self._length(batch.get("source_length", max(map(len, rows))), _SOURCE_LENGTHS)
         mask = padded(rows, length) >= 0
         mask[:, PHOTOS_AT : PHOTOS_AT + WINDOW] = batch["photo_mask"]
@@ -150,7 +153,7 @@ class BartStoryWriter(Writer):
         lexicon, tags = self.lexicon, batch["tags"][..., : self.recipe.decoding.boosted_tags]
         tags = np.where(lexicon.story_counts[tags] >= self.recipe.data.min_count, tags, -1)
         return [
-            [list(dict.fromkeys(words + lexicon.spell(seeds))) for words, seeds in zip(plan, own, strict=False)]
+            [list(dict.fromkeys(words + lexicon.decode(seeds))) for words, seeds in zip(plan, own, strict=False)]
             for plan, own in zip(concepts, tags, strict=True)
         ]
 
@@ -191,13 +194,13 @@ class BartStoryWriter(Writer):
         # A token of a validation story that cannot be written is left out of the loss.
         return {"target": self._outputs.places[target], "target_photo": (ends.cumsum(axis=1) - ends).astype(np.int32)}
 
-    def loss(self, params: Tree, constants: Tree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
+    def loss(self, params: PyTree, constants: PyTree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
         weights = constants | params
         variables = {"lora": {"bart": weights.pop("lora", {})}, "params": weights}
         logits = self.module.apply(variables, inputs, jnp.asarray(self._outputs.kept), rngs=rngs)
         return token_losses(logits, inputs["target"])
 
-    def decoding_weights(self, params: Tree) -> Tree:
+    def decoding_weights(self, params: PyTree) -> PyTree:
         bart = lora.merge(self._base.params(), params["lora"]) if "lora" in params else params["bart"]
         return {
             "adapter": params["adapter"],
@@ -205,17 +208,17 @@ class BartStoryWriter(Writer):
             "head": decoding_head(bart, self._outputs.kept, self.dtype),
         }
 
-    def ready_weights(self, params: Tree) -> Tree:
+    def ready_weights(self, params: PyTree) -> PyTree:
         make = functools.partial(self.decoding_weights, params)
         inputs = params, self._outputs.kept, self.dtype
-        return ready.cached(self._base.folder, inputs, make) if "lora" in params else make()
+        return weight_cache.cached(self._base.folder, inputs, make) if "lora" in params else make()
 
     def vocabulary(self, placeholders: bool) -> Vocabulary:
         return self._outputs.vocabulary(placeholders)
 
-    def generate(self, weights: Tree, source: Batch, keys: Array, vocabulary: Vocabulary, search: Search) -> Array:
+    def generate(self, weights: PyTree, source: Batch, keys: Array, vocabulary: Vocabulary, search: Search) -> Array:
         """In a voice, each story is also followed without it, and the logits move away from those by `strength`."""
-        shape, length, config = self._base.module.shape, self.recipe.writer.max_tokens, self.recipe.decoding
+        shape, length, config = self._base.module.config, self.recipe.writer.max_tokens, self.recipe.decoding
         apply = functools.partial(self.module.apply, {"params": weights})
         strength = source.pop("strength", None)
         steering = source.pop("steering", [])
@@ -229,7 +232,7 @@ class BartStoryWriter(Writer):
         context = apply(source, jnp.asarray(self._outputs.kept), method="encode")
         sets = len(source["persona"]) // len(photos)
 
-        def step(cache: Tree, last: Array, position: Array, closed: Array) -> tuple[Array, Tree]:
+        def step(cache: PyTree, last: Array, position: Array, closed: Array) -> tuple[Array, PyTree]:
             tokens, photo = (jnp.tile(own, sets)[:, None] for own in (last, closed))
             x, cache = apply(context, tokens, photo, cache, position, method="decode")
             logits = head_logits(weights["head"], x[:, 0])

@@ -7,20 +7,22 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jaxtyping import Float
 
-from vst_jax.arrays import Float
-from vst_jax.classifier import Classifier, cross_entropies
-from vst_jax.component import Losses, token_losses
-from vst_jax.concepts.personas import NO_PERSONAS, Personas
+from vst_jax.backbones import pretrained
+from vst_jax.components.component import Losses, token_losses
 from vst_jax.config import WINDOW
 from vst_jax.decoding.loop import Search, decode
 from vst_jax.decoding.rules import Vocabulary
 from vst_jax.errors import UserError
-from vst_jax.models import pretrained
 from vst_jax.models.glocal import LAYERS, Glocal
-from vst_jax.models.layers import product
 from vst_jax.models.rnn_writer import END
-from vst_jax.parallel import Batch, Tree, bucket, padded
+from vst_jax.nn.layers import product
+from vst_jax.parallel.devices import Batch
+from vst_jax.parallel.padding import bucket, padded
+from vst_jax.personas.classifier import Classifier, cross_entropies
+from vst_jax.personas.table import NO_PERSONAS, Personas
+from vst_jax.types.trees import PyTree
 from vst_jax.writers import Concepts
 from vst_jax.writers._words import WordWriter
 
@@ -50,17 +52,17 @@ class GlocalWriter(WordWriter):
     def build(self) -> Glocal:
         return Glocal(self.recipe.writer, len(self.words), self.dtype)
 
-    def _tables(self, learned: bool = True) -> Tree:
+    def _tables(self, learned: bool = True) -> PyTree:
         """Zeros of the right shapes will do before the personas are chosen, and for a model that has none."""
         if learned and not self._blind:
             return {"vectors": self.personas.vectors, "story_vector": self.personas.story_vector}
-        width = 1 if self._blind else pretrained.bert(self.recipe.data.bert).module.shape.hidden_size
+        width = 1 if self._blind else pretrained.bert(self.recipe.data.bert).module.config.hidden_size
         if self.recipe.writer.persona == "sepd" and self.recipe.writer.embedding != width:
             raise UserError(f"--config.writer.embedding must be {width}, BERT's width, for SEPD to add P − S to a word")
         return {"vectors": jnp.zeros((self.recipe.classifier.count, width)), "story_vector": jnp.zeros(width)}
 
     @functools.cached_property
-    def constants(self) -> Tree:
+    def constants(self) -> PyTree:
         """The classifiers are among them, which is what freezes them. They read a word as the mean of its pieces."""
         if self._blind:
             return self._tables()
@@ -71,7 +73,7 @@ class GlocalWriter(WordWriter):
         words = (vectors * (pieces >= 0)[..., None]).sum(axis=2) / (pieces >= 0).sum(axis=1).clip(1)[:, None]
         return self._tables() | {"classifiers": judges, "word_vectors": words.astype(self.dtype)}
 
-    def init(self, key: Array, inputs: Batch) -> Tree:
+    def init(self, key: Array, inputs: Batch) -> PyTree:
         variables = jax.jit(self.module.init)(key, inputs, self._tables(learned=False))
         return variables["params"] | {"statistics": variables["statistics"]}
 
@@ -104,10 +106,10 @@ class GlocalWriter(WordWriter):
             "sentences": np.where(inside, places, -1).astype(np.int32),
         }
 
-    def _variables(self, params: Tree) -> Tree:
+    def _variables(self, params: PyTree) -> PyTree:
         return {"params": params, "statistics": params["statistics"]}
 
-    def persona_losses(self, logits: Array, constants: Tree, inputs: Batch) -> Float[Array, " batch"]:
+    def persona_losses(self, logits: Array, constants: PyTree, inputs: Batch) -> Float[Array, " batch"]:
         """L_C, as a mean over the classifiers and the sentences: the story's persona should say yes, the others no."""
         soft = product("btv,cvw->cbtw", jax.nn.softmax(logits), constants["word_vectors"], self.dtype)
         places, stories = inputs["sentences"], len(logits)
@@ -119,8 +121,8 @@ class GlocalWriter(WordWriter):
         return (losses * there).sum(axis=1) / there.sum(axis=1).clip(1)
 
     def training_loss(
-        self, params: Tree, constants: Tree, inputs: Batch, rngs: dict[str, Array]
-    ) -> tuple[Losses, Tree]:
+        self, params: PyTree, constants: PyTree, inputs: Batch, rngs: dict[str, Array]
+    ) -> tuple[Losses, PyTree]:
         """α · L_g + (1 − α) / 5 · Σ L_C. A story counts in both by its number of words."""
         logits, tracked = self.module.apply(self._variables(params), inputs, constants, rngs=rngs, mutable="statistics")
         totals, counts = token_losses(logits, inputs["target"])
@@ -129,13 +131,13 @@ class GlocalWriter(WordWriter):
             totals = alpha * totals + (1 - alpha) * counts * self.persona_losses(logits, constants, inputs)
         return (totals, counts), tracked
 
-    def loss(self, params: Tree, constants: Tree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
+    def loss(self, params: PyTree, constants: PyTree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
         return self.training_loss(params, constants, inputs, rngs)[0]
 
-    def decoding_weights(self, params: Tree) -> Tree:
+    def decoding_weights(self, params: PyTree) -> PyTree:
         return params, self._tables()
 
-    def generate(self, weights: Tree, source: Batch, keys: Array, vocabulary: Vocabulary, search: Search) -> Array:
+    def generate(self, weights: PyTree, source: Batch, keys: Array, vocabulary: Vocabulary, search: Search) -> Array:
         apply, config = functools.partial(self.module.apply, self._variables(weights[0])), self.recipe.writer
         gates = apply(source, weights[1], method="encode").repeat(search.width, axis=0)
         persona = source["persona"].repeat(search.width)

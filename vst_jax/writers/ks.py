@@ -6,16 +6,17 @@ import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 
-from vst_jax.concepts.words import concept
 from vst_jax.models.rnn_writer import SigmoidAttention
-from vst_jax.parallel import Batch, Tree
+from vst_jax.parallel.devices import Batch
+from vst_jax.text.lemmas import concept
+from vst_jax.types.trees import PyTree
 from vst_jax.writers import Concepts
 from vst_jax.writers.rnn import RnnStoryWriter
 
 
 class KsWriter(RnnStoryWriter):
     @functools.cached_property
-    def constants(self) -> Tree:
+    def constants(self) -> PyTree:
         """Attention on a concept also makes its words likelier. Else nothing would tie it to what gets written."""
         concepts = [self.lexicon.ids.get(concept(word) or "", -1) for word in self.words]
         return super().constants | {"concept_of_word": jnp.array(concepts)}

@@ -9,12 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from vst_jax.component import Losses, Randoms, token_losses
+from vst_jax.components.component import Losses, Randoms, token_losses
 from vst_jax.config import WINDOW
 from vst_jax.decoding.loop import Search, decode
 from vst_jax.decoding.rules import Vocabulary
 from vst_jax.models.rnn_writer import END, MultiHeadPooling, RnnWriter
-from vst_jax.parallel import Batch, Tree, bucket, padded
+from vst_jax.parallel.devices import Batch
+from vst_jax.parallel.padding import bucket, padded
+from vst_jax.types.trees import PyTree
 from vst_jax.writers import Concepts
 from vst_jax.writers._words import WordWriter
 
@@ -60,10 +62,10 @@ class RnnStoryWriter(WordWriter):
         ranks = np.array([random.permutation(WINDOW) for random in randoms])
         return inputs | {"seen": inputs["seen"] & (ranks >= hidden)}
 
-    def loss(self, params: Tree, constants: Tree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
+    def loss(self, params: PyTree, constants: PyTree, inputs: Batch, rngs: dict[str, Array]) -> Losses:
         return token_losses(self.module.apply({"params": params}, inputs, constants, rngs=rngs), inputs["target"])
 
-    def generate(self, weights: Tree, source: Batch, keys: Array, vocabulary: Vocabulary, search: Search) -> Array:
+    def generate(self, weights: PyTree, source: Batch, keys: Array, vocabulary: Vocabulary, search: Search) -> Array:
         params, constants = weights
         apply = functools.partial(self.module.apply, {"params": params})
         encoded = apply(source, constants, method="encode")[:2]

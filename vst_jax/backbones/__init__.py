@@ -1,0 +1,1 @@
+"""The pretrained base models, and the strict loader of their weights."""

@@ -1,0 +1,53 @@
+"""BERT (Devlin et al. 2019), for one text at a time."""
+
+import dataclasses
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import Array
+from jaxtyping import Bool, Float, Int
+
+from vst_jax.nn.layers import Linear
+from vst_jax.nn.transformer import Layer, layer_norm
+
+
+@dataclasses.dataclass(frozen=True)
+class BertConfig:
+    """Names and defaults are those of the checkpoints' `config.json`."""
+
+    vocab_size: int = 30_522
+    hidden_size: int = 768
+    num_hidden_layers: int = 12
+    num_attention_heads: int = 12
+    intermediate_size: int = 3072
+    hidden_act: str = "gelu"
+    max_position_embeddings: int = 512
+    type_vocab_size: int = 2
+    layer_norm_eps: float = 1e-12
+
+
+class Bert(nn.Module):
+    config: BertConfig
+    dtype: str = "float32"
+
+    def setup(self) -> None:
+        config, init = self.config, nn.initializers.normal(0.02)
+        self.tokens = self.param("tokens", init, (config.vocab_size, config.hidden_size))
+        self.positions = self.param("positions", init, (config.max_position_embeddings, config.hidden_size))
+        self.segments = self.param("segments", init, (config.type_vocab_size, config.hidden_size))
+        self.norm, self.pooler = layer_norm(config.layer_norm_eps), Linear(config.hidden_size, self.dtype)
+        sizes = (config.num_attention_heads, config.intermediate_size, config.hidden_act)
+        self.layers = [Layer(*sizes, self.dtype, 0.0, config.layer_norm_eps) for _ in range(config.num_hidden_layers)]
+
+    def encode(
+        self, x: Float[Array, "batch length width"], mask: Bool[Array, "batch length"], layers: int | None = None
+    ) -> Float[Array, "batch length width"]:
+        """The states after so many layers, from the tokens' embeddings, which may be mixtures."""
+        x = self.norm(x + self.positions[: x.shape[1]] + self.segments[0])
+        for layer in self.layers[:layers]:
+            x, _ = layer(x, mask[:, None, None])
+        return x
+
+    def __call__(self, tokens: Int[Array, "batch length"]) -> Float[Array, "batch width"]:
+        """The pooled output, for texts padded with -1."""
+        return jnp.tanh(self.pooler(self.encode(self.tokens[tokens], tokens >= 0)[:, 0]))

@@ -1,0 +1,1 @@
+"""What selectors, writers and classifiers have in common."""

@@ -1,0 +1,1 @@
+"""Each paper's systems and tables, and `vst reproduce`."""

@@ -1,0 +1,1 @@
+"""Chen et al. (2021): concept selection with commonsense knowledge."""

@@ -1,0 +1,1 @@
+"""Prabhumoye et al. (2019): stories in a persona."""
