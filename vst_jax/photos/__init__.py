@@ -1,1 +1,1 @@
-"""A user's photos: decoding them, and putting a folder of them in order."""
+"""Decodes a user's photos, and puts a folder of them in order."""

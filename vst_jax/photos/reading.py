@@ -21,10 +21,10 @@ from vst_jax.storage.files import PathLike, read_json
 Photo = PathLike | Image.Image | np.ndarray
 MAX_PIXELS = 250_000_000
 _TOO_LARGE = f"the photo is past the limit of {MAX_PIXELS // 10**6} megapixels"
-# Pillow knows others, and would hand some to another program to run.
+# Pillow knows other formats, and would hand some to another program to run.
 _FORMATS = ("JPEG", "PNG", "HEIF", "AVIF", "WEBP", "GIF", "BMP", "TIFF")
 SUFFIXES = frozenset(".avif .bmp .gif .heic .heif .hif .jfif .jpe .jpeg .jpg .png .tif .tiff .webp".split())
-_TURNS = {  # What makes a photo upright, by its EXIF orientation.
+_TURNS = {  # Each EXIF orientation has a turn that makes the photo upright.
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -33,11 +33,13 @@ _TURNS = {  # What makes a photo upright, by its EXIF orientation.
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_ALIKE = 0.9  # The correlation of two thumbnails from which they are one picture.
+_THUMBNAIL_SIDE = 32
+_ALIKE_CORRELATION = 0.9  # Two thumbnails that correlate more than this are one picture.
 
 pillow_heif.register_heif_opener()
 # Pillow's own guard is set for the whole process, and by default stops short of a 200-megapixel phone.
-Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS and max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
+if Image.MAX_IMAGE_PIXELS:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 warnings.filterwarnings("error", category=Image.DecompressionBombWarning)
 # An editor's history in a PNG can pass Pillow's megabyte for one chunk. Its limit for all chunks together stays.
 PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
@@ -50,10 +52,13 @@ def _check_size(width: int, height: int) -> None:
 
 @contextlib.contextmanager
 def opened(path: PathLike) -> Iterator[Image.Image]:
-    """The file with its header read. Whatever goes wrong with it inside the block becomes an error that names it."""
+    """Yields a photo with only its header read. Whatever goes wrong inside the block becomes an error that names it."""
     try:
-        if not stat.S_ISREG((status := Path(path).stat()).st_mode) or not status.st_size:
-            raise UserError("is empty" if stat.S_ISREG(status.st_mode) else "is not a file")
+        status = Path(path).stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise UserError("is not a file")
+        if not status.st_size:
+            raise UserError("is empty")
         with Image.open(path, formats=_FORMATS) as image:
             _check_size(*image.size)
             yield image
@@ -61,8 +66,9 @@ def opened(path: PathLike) -> Iterator[Image.Image]:
         raise UserError(f"{path}: {_TOO_LARGE}") from error
     except Image.UnidentifiedImageError as error:
         raise UserError(f"{path}: not an image in a known format ({', '.join(_FORMATS)}), or a damaged one") from error
-    except Exception as error:  # Each of Pillow's decoders has its own.
-        raise UserError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+    except Exception as error:  # Each of Pillow's decoders has its own errors.
+        reason = getattr(error, "strerror", None) or error
+        raise UserError(f"{path}: {reason}") from error
 
 
 def exif_of(image: Image.Image) -> dict[int, Any]:
@@ -75,7 +81,8 @@ def exif_of(image: Image.Image) -> dict[int, Any]:
 
 
 def _from_array(array: np.ndarray) -> Image.Image:
-    if array.ndim not in (2, 3) or array.shape[2:] not in ((), (1,), (3,), (4,)) or not array.size:
+    has_channels = array.ndim == 3 and array.shape[2] in (1, 3, 4)
+    if not (array.ndim == 2 or has_channels) or not array.size:
         raise UserError(
             f"a photo array must be height × width, with 1, 3 or 4 channels last or none, not {array.shape}"
         )
@@ -84,32 +91,51 @@ def _from_array(array: np.ndarray) -> Image.Image:
         array = (array * 255).round().astype(np.uint8)
     if array.dtype != np.uint8:
         raise UserError(f"a photo array must hold bytes, or floats from 0 to 1; this one holds other {array.dtype}")
-    return Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
+    if has_channels and array.shape[2] == 1:
+        array = array[..., 0]
+    return Image.fromarray(array)
+
+
+def _white_level(samples: np.ndarray, mode: str) -> int:
+    """Returns the sample that stands for white. The 32-bit modes have no fixed one, so theirs is guessed."""
+    if mode in ("I", "F"):
+        for level in (1, 255):
+            if samples.max() <= level:
+                return level
+    return 65535
 
 
 def _eight_bits(image: Image.Image) -> Image.Image:
-    """Pillow would clip deeper samples to white."""
-    if image.mode.startswith(("I", "F")):
+    """Returns the image in L, RGB, RGBA or CMYK, with a byte for each sample."""
+    if image.mode.startswith(("I", "F")):  # Pillow would clip these deeper samples to white.
         samples = np.asarray(image)
-        full = next((top for top in (1, 255) if samples.max() <= top and image.mode in "IF"), 65535)
-        image = Image.fromarray(np.clip(samples * np.float32(255 / full) + 0.5, 0, 255).astype(np.uint8))
+        scale = np.float32(255 / _white_level(samples, image.mode))
+        image = Image.fromarray(np.clip(samples * scale + 0.5, 0, 255).astype(np.uint8))
     if image.has_transparency_data:
         return image if image.mode == "RGBA" else image.convert("RGBA")
     return image if image.mode in ("L", "RGB", "CMYK") else image.convert("RGB")
 
 
 def _upright_srgb(image: Image.Image, side: int) -> Image.Image:
+    """Returns the image upright, opaque and in sRGB, reduced as far as leaves it twice `side` pixels."""
     image.load()  # Pillow turns a TIFF itself, and drops the tag.
     info = image.info
     # `ImageOps.exif_transpose` would write all the other tags again, and fails on one of an unusual type.
     turn = _TURNS.get(exif_of(image).get(ExifTags.Base.Orientation, 1))
     image = _eight_bits(image)
-    if (factor := min(image.size) // (2 * side)) > 1:  # First, so that the steps below copy little.
+    factor = min(image.size) // (2 * side)
+    if factor > 1:  # This comes first, so that the steps below copy little.
         image = image.reduce(factor)
     if turn is not None:
         image = image.transpose(turn)
     if image.mode == "RGBA":
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")
+        background = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(background, image).convert("RGB")
+    return _in_srgb(image, info)
+
+
+def _in_srgb(image: Image.Image, info: dict[Any, Any]) -> Image.Image:
+    """Converts an image to sRGB from the colours that its file's `info` describes."""
     if mapped := hdr.tone_mapped(image, info.get("nclx_profile") or {}):
         return mapped
     if profile := info.get("icc_profile"):
@@ -120,11 +146,13 @@ def _upright_srgb(image: Image.Image, side: int) -> Image.Image:
 
 
 def _decoded(image: Image.Image, path: PathLike, side: int) -> Image.Image:
+    """Decodes an opened file. A JPEG is decoded no larger than `side` calls for, and mended if it can be."""
     image.draft(None, (side, side))
     try:
         image.load()
     except OSError:
-        if image.format not in ("JPEG", "MPO") or not (mended := jpeg.with_end_marker(path)):
+        mended = jpeg.with_end_marker(path) if image.format in ("JPEG", "MPO") else None
+        if mended is None:
             raise
         mended.draft(None, (side, side))
         return mended
@@ -132,7 +160,7 @@ def _decoded(image: Image.Image, path: PathLike, side: int) -> Image.Image:
 
 
 def open_photo(photo: Photo, side: int) -> Image.Image:
-    """The photo upright and in sRGB. A large one is decoded or reduced to a size still well above `side` pixels."""
+    """Returns the photo upright and in sRGB. A large one is reduced to a size still well above `side` pixels."""
     if isinstance(photo, str | os.PathLike):
         with opened(photo) as image:
             return _upright_srgb(_decoded(image, photo, 3 * side // 2), side)
@@ -144,17 +172,24 @@ def open_photo(photo: Photo, side: int) -> Image.Image:
     return _upright_srgb(_from_array(np.asarray(photo)), side)
 
 
+def _grey_thumbnail(photo: Photo) -> np.ndarray:
+    image = open_photo(photo, _THUMBNAIL_SIDE).convert("L")
+    return np.asarray(image.resize((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE)), np.float32)
+
+
 def look_alike(one: Photo, other: Photo) -> bool:
     """Says whether two photos are one picture, whatever their sizes, formats and colours."""
-    first, second = (np.asarray(open_photo(x, 32).convert("L").resize((32, 32)), np.float32) for x in (one, other))
+    first = _grey_thumbnail(one)
+    second = _grey_thumbnail(other)
     if not (first.std() and second.std()):  # A picture of one colour correlates with nothing.
         return np.array_equal(first, second)
-    return bool(np.corrcoef(first.ravel(), second.ravel())[0, 1] > _ALIKE)
+    correlation = np.corrcoef(first.ravel(), second.ravel())[0, 1]
+    return bool(correlation > _ALIKE_CORRELATION)
 
 
 @dataclasses.dataclass(frozen=True)
 class Preprocessor:
-    """A checkpoint's own resizing and scaling."""
+    """The resizing and scaling that a backbone's checkpoint expects of its photos."""
 
     side: int
     resample: int
@@ -164,21 +199,33 @@ class Preprocessor:
 
     @classmethod
     def load(cls, folder: Path) -> Self:
+        """Reads the settings in a checkpoint's folder."""
         config = read_json(folder / "preprocessor_config.json")
         size = config["size"]
         side = size if isinstance(size, int) else size.get("height") or size["shortest_edge"]
-        mean, std = tuple(config["image_mean"]), tuple(config["image_std"])
-        return cls(side, config["resample"], mean, std, config.get("crop_pct"))
+        return cls(
+            side=side,
+            resample=config["resample"],
+            mean=tuple(config["image_mean"]),
+            std=tuple(config["image_std"]),
+            crop=config.get("crop_pct"),
+        )
 
     def pixels(self, photo: Photo) -> np.ndarray:
-        """Bytes of shape [side, side, 3]."""
+        """Returns a photo as bytes of shape [side, side, 3]."""
         image = open_photo(photo, self.side)
-        box: tuple[float, float, float, float] | None = None
-        if self.crop:
-            # Resizing only the part that is kept costs the same for a panorama as for a square.
-            short = int(self.side / self.crop)
-            width, height = (int(short * length / min(image.size)) for length in image.size)
-            left, top = (width - self.side) // 2, (height - self.side) // 2
-            x, y = image.width / width, image.height / height
-            box = (left * x, top * y, (left + self.side) * x, (top + self.side) * y)
+        # Resizing only the part that is kept costs the same for a panorama as for a square.
+        box = _middle_box(image, self.side, self.crop) if self.crop else None
         return np.asarray(image.resize((self.side, self.side), self.resample, box))
+
+
+def _middle_box(image: Image.Image, side: int, crop: float) -> tuple[float, float, float, float]:
+    """Returns the part of an image that is left by resizing it, and then cutting a square from its middle."""
+    short_side = int(side / crop)
+    resized_width = int(short_side * image.width / min(image.size))
+    resized_height = int(short_side * image.height / min(image.size))
+    left = (resized_width - side) // 2
+    top = (resized_height - side) // 2
+    x_scale = image.width / resized_width
+    y_scale = image.height / resized_height
+    return left * x_scale, top * y_scale, (left + side) * x_scale, (top + side) * y_scale

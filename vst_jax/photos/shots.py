@@ -8,38 +8,59 @@ from pathlib import Path
 
 from vst_jax.photos.reading import look_alike, opened
 
-# What editors and exports add to a name: "-edited" in several languages, or the E of an iPhone's IMG_E1234.
+# This matches what editors and exports add to a name.
 _EDIT_MARK = re.compile(
-    r"(?<=^img_)e(?=\d)|[-_ ]\(?(?:edit(?:ed|ado)?|bearbeitet|modifié|modificato|bewerkt)\)?(?:[-_]v?\d)?(?=\(\d+\)$|$)"
+    r"(?<=^img_)e(?=\d)"  # That is the E of an iPhone's IMG_E1234,
+    r"|[-_ ]\(?(?:edit(?:ed|ado)?|bearbeitet|modifié|modificato|bewerkt)\)?"  # or "-edited" in several languages,
+    r"(?:[-_]v?\d)?"  # perhaps with a version,
+    r"(?=\(\d+\)$|$)"  # at the end of the name or before a last "(1)".
 )
-_ADDITION = re.compile(r"(?:[-_ ]+[^\W\d]+|~\d)?")  # Any other word. A number would be the next shot of a burst.
+# A copy's name may add any other word, but a number would be the next shot of a burst.
+_ADDITION = re.compile(r"(?:[-_ ]+[^\W\d]+|~\d)?")
 
 
 def one_for_each_shot(paths: Sequence[Path], times: Mapping[Path, datetime]) -> dict[Path, list[Path]]:
     """Returns the file to tell each shot from, with all of the shot's files, the original first."""
     shots: list[list[Path]] = []
-    for path in sorted(paths, key=lambda path: (len(path.stem), path.suffix.lower() in (".jpg", ".jpeg"))):
+    for path in sorted(paths, key=_originals_first):
         shot = next((files for files in shots if _is_copy(path, files[0], times)), None)
         if shot:
             shot.append(path)
         else:
             shots.append([path])
-    return {max(reversed(files), key=_merit) if files[1:] else files[0]: files for files in shots}
+    return {_best_file(files): files for files in shots}
 
 
-def _stem(path: Path) -> str:
+def _originals_first(path: Path) -> tuple[int, bool]:
+    """Returns a key that sorts an original before its copies, which have longer names or are exported as JPEG."""
+    return len(path.stem), path.suffix.lower() in (".jpg", ".jpeg")
+
+
+def _best_file(files: list[Path]) -> Path:
+    """Returns the file to tell a shot from. Of equally good ones, it is the last."""
+    if len(files) == 1:
+        return files[0]
+    return max(reversed(files), key=_merit)
+
+
+def _folded_stem(path: Path) -> str:
     return unicodedata.normalize("NFC", path.stem).casefold()
 
 
 def _merit(path: Path) -> tuple[bool, int]:
-    """An edited copy comes before the others, and then the largest."""
+    """Returns a key that is greatest for an edited copy, and then for the largest."""
+    is_edited = bool(_EDIT_MARK.search(_folded_stem(path)))
     with opened(path) as image:
-        return bool(_EDIT_MARK.search(_stem(path))), image.width * image.height
+        return is_edited, image.width * image.height
 
 
 def _is_copy(path: Path, original: Path, times: Mapping[Path, datetime]) -> bool:
-    """A marked edit may be cropped past recognition. Any other copy must look like its original."""
-    stem, original_stem = _stem(path), _stem(original)
+    """Says whether a file is a copy of another.
+
+    A marked edit may be cropped past recognition. Any other copy must look like its original.
+    """
+    stem = _folded_stem(path)
+    original_stem = _folded_stem(original)
     if stem != original_stem and _EDIT_MARK.sub("", stem) == original_stem:
         return True
     if not (stem.startswith(original_stem) and _ADDITION.fullmatch(stem, len(original_stem))):
