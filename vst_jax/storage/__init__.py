@@ -1,1 +1,1 @@
-"""Files and folders on a disk or in a bucket: reading them, writing them whole, and what may be replaced."""
+"""Reads files and folders on a disk or in a bucket, writes them whole, and decides what may be replaced."""

@@ -1,4 +1,4 @@
-"""Folders in Google Cloud Storage, which has no append, no atomic rename and no file lock."""
+"""Works with folders in Google Cloud Storage, which has no append, no atomic rename and no file lock."""
 
 import contextlib
 import functools
@@ -14,15 +14,19 @@ from typing import Any
 
 from vst_jax.errors import UserError
 
-HEARTBEAT = 10.0  # Seconds between the renewals of a lease. One that misses three has lapsed.
+HEARTBEAT = 10.0  # A lease is renewed after this many seconds.
+_BEATS_TO_LAPSE = 3  # A lease that misses this many renewals has lapsed.
+_LOOKS_PER_BEAT = 5  # A claimant looks this often at the leases of others.
+_log = logging.getLogger(__name__)
 
 
 def holds(path: str | os.PathLike[str]) -> bool:
+    """Says whether a path lies in a bucket."""
     return os.fspath(path).startswith("gs://")
 
 
 def _storage() -> Any:
-    """The client that epath uses, with nothing remembered: other hosts write too."""
+    """Returns the client that epath uses, with nothing remembered, since other hosts write too."""
     from etils.epath.backend import fsspec_backend
 
     storage = fsspec_backend.fs("gs://")
@@ -39,25 +43,27 @@ def _check_access(bucket: str) -> None:
 
 
 def path(url: str | os.PathLike[str]) -> Any:
-    """What `Path` would be, had it not turned `gs://` into `gs:/`."""
+    """Returns a path object for a `gs://` address, which `Path` itself would turn into `gs:/`."""
     from etils import epath
 
-    _check_access(os.fspath(url).split("/")[2])
+    bucket = os.fspath(url).split("/")[2]
+    _check_access(bucket)
     return epath.Path(url)
 
 
 def listing(folder: Path) -> dict[str, str]:
-    """The files at any depth, by their relative names, each with a mark that changes when it is written."""
+    """Returns the relative names of the files at any depth, each with a mark that changes when it is written."""
     prefix = f"{str(folder).removeprefix('gs://')}/"
     files = _storage().find(f"{folder}/", detail=True)
     return {
-        name.removeprefix(prefix): f"{about['size']} {about.get('generation')}"
-        for name, about in sorted(files.items())
+        name.removeprefix(prefix): f"{details['size']} {details.get('generation')}"
+        for name, details in sorted(files.items())
         if name.startswith(prefix) and not name.endswith("/")
     }
 
 
 def download(folder: Path, target: Path) -> None:
+    """Copies all the files of a bucket's folder to a folder on the disk."""
     names = list(listing(folder))
     _storage().get([f"{folder}/{name}" for name in names], [str(target / name) for name in names])
 
@@ -69,8 +75,9 @@ def upload(source: Path, target: Path, marker: str | None = None) -> None:
         return
     remove(target, marker)
     names = {file.relative_to(source).as_posix() for file in source.rglob("*") if file.is_file()}
-    for group in filter(None, (names - {marker}, names & {marker})):
-        _storage().put([str(source / name) for name in group], [f"{target}/{name}" for name in group])
+    for group in (names - {marker}, names & {marker}):  # The marker comes last.
+        if group:
+            _storage().put([str(source / name) for name in group], [f"{target}/{name}" for name in group])
 
 
 def copy(source: Path, target: Path, names: Iterable[str]) -> None:
@@ -80,17 +87,20 @@ def copy(source: Path, target: Path, names: Iterable[str]) -> None:
 
 
 def delete(folder: Path, names: Iterable[str]) -> None:
-    with ThreadPoolExecutor() as pool:  # One by one, since `rm` would take a name with brackets for a pattern.
-        list(pool.map(_delete, (folder / name for name in names)))
+    """Deletes those of the named files that are in the folder."""
+    # The files go one by one, since `rm` would take a name with brackets for a pattern.
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(_delete_file, (folder / name for name in names)))
 
 
 def remove(folder: Path, marker: str | None = None) -> None:
+    """Deletes all of a folder. Its `marker` file goes first, so that no reader takes the rest for whole."""
     names = listing(folder).keys()
     delete(folder, names & {marker})
     delete(folder, names - {marker})
 
 
-def _delete(file: Path) -> None:
+def _delete_file(file: Path) -> None:
     with contextlib.suppress(FileNotFoundError):
         _storage().rm_file(str(file))
 
@@ -102,37 +112,46 @@ def lease(folder: Path, taken: UserError) -> Iterator[Callable[[], None]]:
     Each claimant keeps rewriting a file of its own in `folder`. One that finds another's file watches it: a change
     means a living holder, and none a dead one. So no two clocks need agree.
     """
-    own, released = folder / uuid.uuid4().hex, threading.Event()
+    own_file = folder / uuid.uuid4().hex
+    released = threading.Event()
 
     def check() -> None:
-        if own.name not in listing(folder):
+        if own_file.name not in listing(folder):
             raise taken
 
-    def renew() -> None:
+    def keep_renewing() -> None:
         with contextlib.suppress(UserError):
             while not released.wait(HEARTBEAT):
                 check()
-                own.write_text(uuid.uuid4().hex)
+                own_file.write_text(uuid.uuid4().hex)
 
-    def others() -> set[tuple[str, str]]:
-        return {entry for entry in listing(folder).items() if entry[0] != own.name}
-
-    own.write_text("")
-    heart = threading.Thread(target=renew, daemon=True)
-    heart.start()
+    own_file.write_text("")
+    renewer = threading.Thread(target=keep_renewing, daemon=True)
+    renewer.start()
     try:
-        found, deadline = others(), time.monotonic() + 3 * HEARTBEAT
-        if found:
-            logging.getLogger(__name__).info("Waiting to see whether the last run in %s is alive.", folder.parent)
-        while found and time.monotonic() < deadline:
-            time.sleep(HEARTBEAT / 5)
-            if not (now := others()) <= found:
-                raise taken
-            found = now
-        for name, _ in found:
-            _delete(folder / name)
+        _outwait_other_claims(folder, own_file.name, taken)
         yield check
     finally:
         released.set()
-        heart.join()
-        _delete(own)
+        renewer.join()
+        _delete_file(own_file)
+
+
+def _outwait_other_claims(folder: Path, own_name: str, taken: UserError) -> None:
+    """Waits for the other claims in a lease's folder to lapse, and deletes them. Raises `taken` if one is alive."""
+
+    def other_claims() -> set[tuple[str, str]]:
+        return {(name, mark) for name, mark in listing(folder).items() if name != own_name}
+
+    claims = other_claims()
+    deadline = time.monotonic() + _BEATS_TO_LAPSE * HEARTBEAT
+    if claims:
+        _log.info("Waiting to see whether the last run in %s is alive.", folder.parent)
+    while claims and time.monotonic() < deadline:
+        time.sleep(HEARTBEAT / _LOOKS_PER_BEAT)
+        latest_claims = other_claims()
+        if latest_claims - claims:  # A claim is new, or has been renewed.
+            raise taken
+        claims = latest_claims
+    for name, _ in claims:
+        _delete_file(folder / name)

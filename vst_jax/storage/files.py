@@ -1,4 +1,4 @@
-"""Reading JSON, writing without ever leaving half a file, and where caches live. A path may be a `gs://` one."""
+"""Reads JSON, writes without ever leaving half a file, and locates the cache. A path may be a `gs://` one."""
 
 import atexit
 import collections
@@ -16,34 +16,43 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import platformdirs
 
 from vst_jax.errors import UserError
 from vst_jax.storage import buckets
 
 PathLike = str | os.PathLike[str]
-DRAFT = ".vst-draft"  # Ends the name of a folder that an output is made in, and that only a killed process leaves.
-_PIECE = 4096  # Bytes.
+# This ends the name of a folder that an output is made in, and that only a killed process leaves.
+DRAFT = ".vst-draft"
+_SAMPLE_BYTES = 4096
+_VALUE_START = re.compile(r"[^\s\ufeff]")  # White space and byte order marks may lie between values.
+_log = logging.getLogger(__name__)
 
 
 def as_path(path: PathLike, *names: str) -> Path:
+    """Returns a path on the disk or in a bucket, with `names` joined to it."""
     if not isinstance(path, str | os.PathLike):
         raise UserError(f"a path must be a string or a Path, not {type(path).__name__}")
-    return (buckets.path(path) if buckets.holds(path) else Path(path)).joinpath(*names)
+    base = buckets.path(path) if buckets.holds(path) else Path(path)
+    return base.joinpath(*names)
 
 
 def absolute(path: PathLike, *names: str) -> Path:
+    """Returns a path with `names` joined to it, made absolute and with its links resolved."""
     joined = as_path(path, *names)
     return joined if buckets.holds(joined) else joined.resolve()
 
 
 def on_disk(folder: PathLike) -> Path:
-    """The folder itself or, if it is in a bucket, a cached copy of it as it is now."""
+    """Returns the folder itself or, if it is in a bucket, a cached copy of it as it is now."""
     if not buckets.holds(folder):
         return Path(folder)
     folder = as_path(folder)
-    if not (files := buckets.listing(folder)):
+    files = buckets.listing(folder)
+    if not files:
         raise UserError(f"{folder}: no such folder")
-    copy = cache_dir() / "buckets" / hashlib.sha256(f"{folder} {files}".encode()).hexdigest()[:24]
+    digest = hashlib.sha256(f"{folder} {files}".encode()).hexdigest()[:24]
+    copy = cache_dir() / "buckets" / digest
     with filelock.FileLock(copy.with_suffix(".lock")):
         if not copy.exists():
             with replacing(copy) as draft:
@@ -52,76 +61,99 @@ def on_disk(folder: PathLike) -> Path:
 
 
 def cache_dir() -> Path:
-    """The folder of cached embeddings, weights and programs. Deleting it loses only time."""
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return _writable(Path(os.environ.get("VST_JAX_CACHE") or Path(home, "vst_jax")))
+    """Returns the folder of cached embeddings, weights and programs. Deleting it loses only time."""
+    folder = os.environ.get("VST_JAX_CACHE") or platformdirs.user_cache_path("vst_jax", appauthor=False)
+    return _writable_or_temporary(Path(folder))
 
 
 @functools.cache
-def _writable(folder: Path) -> Path:
+def _writable_or_temporary(folder: Path) -> Path:
+    """Returns the folder if it can be written to, and else one that lasts as long as this process."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
-        message = "%s: %s, so nothing is cached for the next run; set VST_JAX_CACHE to another folder."
-        logging.getLogger(__name__).warning(message, folder, error.strerror)
-        atexit.register(shutil.rmtree, folder := Path(tempfile.mkdtemp()), ignore_errors=True)
+        _log.warning(
+            "%s: %s, so nothing is cached for the next run; set VST_JAX_CACHE to another folder.",
+            folder,
+            error.strerror,
+        )
+        temporary = Path(tempfile.mkdtemp())
+        atexit.register(shutil.rmtree, temporary, ignore_errors=True)
+        return temporary
     return folder
 
 
 def file_identity(path: Path) -> str:
-    """Changes when the file does, without reading it: VIST's photos are 315 GB."""
+    """Returns a text that changes when the file does, without reading the file: VIST's photos are 315 GB."""
     status = path.stat()
     return f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
 
 
 def sampled_digest(path: Path) -> str:
-    """Tells files apart by their size and three small pieces. It is quick, and the same for a copy on any machine."""
+    """Returns a digest of a file's size and of three small pieces of it.
+
+    It is quick, and the same for a copy on any machine.
+    """
     size = path.stat().st_size
     digest = hashlib.sha256(str(size).encode())
     with path.open("rb") as file:
-        for start in (0, size // 2, max(size - _PIECE, 0)):
+        for start in (0, size // 2, max(size - _SAMPLE_BYTES, 0)):
             file.seek(start)
-            digest.update(file.read(_PIECE))
+            digest.update(file.read(_SAMPLE_BYTES))
     return digest.hexdigest()
 
 
 def read_json_values(path: PathLike) -> list[Any]:
-    """One value for a JSON file, and one a line for JSON Lines."""
+    """Reads the one value of a JSON file, or the value on each line of a JSON Lines file."""
     try:
-        data = as_path(path).read_bytes()
-        text, values, place = data.decode(json.detect_encoding(data)), [], 0
-        del data
-        while start := _VALUE.search(text, place):
-            value, place = _DECODER.raw_decode(text, start.start())
-            values.append(value)
+        return _parse_json_values(_read_unicode(path))
     except UserError:
         raise
     except OSError as error:
         raise UserError(f"{path}: {error.strerror or 'not found'}") from error
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path}: not valid JSON or JSON Lines in Unicode ({error})") from error
-    return values
 
 
 def read_json(path: PathLike) -> Any:
-    if len(values := read_json_values(path)) != 1:
+    """Reads a file that must hold exactly one JSON value."""
+    values = read_json_values(path)
+    if len(values) != 1:
         raise UserError(f"{path}: must hold one JSON value, and holds {len(values)}")
     return values[0]
 
 
-def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):  # `json` would keep the last, and say nothing.
-        raise ValueError(f"key {collections.Counter(key for key, _ in pairs).most_common(1)[0][0]!r} comes twice")
-    return found
+def _read_unicode(path: PathLike) -> str:
+    """Reads a text in whichever of UTF-8, UTF-16 and UTF-32 it is in."""
+    data = as_path(path).read_bytes()
+    return data.decode(json.detect_encoding(data))
 
 
-_DECODER, _VALUE = json.JSONDecoder(object_pairs_hook=_object), re.compile(r"[^\s\ufeff]")
+def _parse_json_values(text: str) -> list[Any]:
+    decoder = json.JSONDecoder(object_pairs_hook=_dict_without_repeats)
+    values = []
+    position = 0
+    while match := _VALUE_START.search(text, position):
+        value, position = decoder.raw_decode(text, match.start())
+        values.append(value)
+    return values
+
+
+def _dict_without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Refuses a key that comes twice, where `json` would keep the last and say nothing."""
+    entries = dict(pairs)
+    if len(entries) < len(pairs):
+        [(repeated, _)] = collections.Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"key {repeated!r} comes twice")
+    return entries
 
 
 def as_id(value: Any) -> str:
-    """The same for 7, 7.0 and "7"."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+    """Returns an id as text, which is the same for 7, 7.0 and "7"."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    return str(value).strip()
 
 
 @contextlib.contextmanager
@@ -133,15 +165,18 @@ def replacing(target: PathLike, marker: str | None = None) -> Iterator[Path]:
     """
     if buckets.holds(target):
         target = as_path(target)
-        with tempfile.TemporaryDirectory(DRAFT) as scratch:
-            yield Path(scratch, target.name)
-            buckets.upload(Path(scratch, target.name), target, marker)
+        with tempfile.TemporaryDirectory(suffix=DRAFT) as scratch:
+            draft = Path(scratch, target.name)
+            yield draft
+            buckets.upload(draft, target, marker)
         return
-    if Path(target).exists() and not (Path(target).is_file() or Path(target).is_dir()):
+
+    named = Path(target)
+    if named.exists() and not (named.is_file() or named.is_dir()):
         raise UserError(f"{target}: is a device or a pipe, which cannot be replaced; name a file")
-    target = Path(target).resolve()
+    target = named.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(DRAFT, f".{target.name}.", target.parent) as scratch:
+    with tempfile.TemporaryDirectory(suffix=DRAFT, prefix=f".{target.name}.", dir=target.parent) as scratch:
         draft = Path(scratch) / target.name
         yield draft
         if draft.is_file() and target.is_file():
@@ -152,5 +187,6 @@ def replacing(target: PathLike, marker: str | None = None) -> Iterator[Path]:
 
 
 def write_json(path: PathLike, value: Any) -> None:
+    """Writes a value as JSON, in the place of whatever is at `path`."""
     with replacing(path) as draft:
         draft.write_text(json.dumps(value, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")

@@ -1,4 +1,4 @@
-"""The one rule for all that a command writes.
+"""Writes a command's outputs, all under one rule for what they may replace.
 
 A file may be replaced while it is as we wrote it, and any other needs `--overwrite`. A user's file that the new output
 has no need to replace is never touched.
@@ -16,9 +16,9 @@ from vst_jax.errors import UserError
 from vst_jax.storage import buckets
 from vst_jax.storage.files import DRAFT, PathLike, as_path, read_json, replacing, write_json
 
-_SEAL_BYTES = 33  # The 32 bits of a CRC, and a line break.
-_LEDGER = ".written.json"  # Lists the files that we wrote in a folder, each with its mark.
-_MARKED_BYTES = 1 << 20
+_SEAL_BYTES = 33  # A seal is the 32 bits of a CRC, and a line break.
+_LEDGER = ".written.json"  # This lists the files that we wrote in a folder, each with its mark.
+_MARKED_BYTES = 1 << 20  # A file's mark covers this much of its start.
 
 
 def _not_ours(path: PathLike) -> UserError:
@@ -26,20 +26,22 @@ def _not_ours(path: PathLike) -> UserError:
 
 
 def _seal(body: bytes) -> bytes:
-    """Spells a checksum in spaces and tabs, which JSON, JSON Lines and HTML all allow at their end."""
-    return f"{zlib.crc32(body):032b}\n".translate(str.maketrans("01", " \t")).encode()
+    """Encodes a checksum in spaces and tabs, which JSON, JSON Lines and HTML all allow at their end."""
+    bits = f"{zlib.crc32(body):032b}\n"
+    return bits.translate(str.maketrans("01", " \t")).encode()
 
 
 def _may_be_replaced(path: Path) -> bool:
-    """A file is ours while its seal fits, so an edited one is the user's. An empty one has nothing to lose."""
+    """Says whether a file is empty, or is ours. It is ours while its seal fits, so an edited one is the user's."""
     with path.open("rb") as file:
         size = file.seek(0, os.SEEK_END)
         file.seek(max(size - _SEAL_BYTES, 0))
         seal = file.read()
-        if seal.strip():  # Known without reading what may be a video.
+        if seal.strip():  # This settles it without reading what may be a video.
             return False
         file.seek(0)
-        return not size or seal == _seal(file.read(size - len(seal)))
+        body = file.read(size - len(seal))
+    return size == 0 or seal == _seal(body)
 
 
 @contextlib.contextmanager
@@ -75,17 +77,19 @@ def folder(target: PathLike, marker: str, overwrite: bool = False) -> Iterator[P
     stay until the new ones are all there.
     """
     path = as_path(target)
-    in_bucket, is_new = buckets.holds(path), not path.exists()
+    in_bucket = buckets.holds(path)
+    is_new = not path.exists()
     if not in_bucket:
         path.mkdir(parents=True, exist_ok=True)
-    draft = Path(tempfile.mkdtemp(DRAFT, ".", None if in_bucket else path))
+    draft = Path(tempfile.mkdtemp(suffix=DRAFT, prefix=".", dir=None if in_bucket else path))
     try:
         yield draft
-        new = {name: _mark(draft / name) for name in _names_in(draft)}
+        new_marks = {name: _mark(draft / name) for name in _names_in(draft)}
         present = set(_names_in(path))
-        ours = _our_files(path, present, marker, new)
-        if not overwrite and (theirs := sorted((present & new.keys()) - ours.keys())):
-            raise _not_ours(path / theirs[0])
+        our_marks = _our_files(path, present, marker, new_marks)
+        in_the_way = (present & new_marks.keys()) - our_marks.keys()
+        if in_the_way and not overwrite:
+            raise _not_ours(path / min(in_the_way))
         if in_bucket:
             buckets.upload(draft, path / draft.name)
     except BaseException:
@@ -93,16 +97,17 @@ def folder(target: PathLike, marker: str, overwrite: bool = False) -> Iterator[P
         if is_new and not in_bucket and not any(path.iterdir()):
             path.rmdir()
         raise
+
     # While both are listed, a run that is killed leaves nothing that the next one would take for the user's.
-    write_json(path / _LEDGER, [*ours.items(), *new.items()])
-    _move_in(path / draft.name, path, marker, set(new), ours.keys() - new.keys())
-    write_json(path / _LEDGER, list(new.items()))
+    write_json(path / _LEDGER, [*our_marks.items(), *new_marks.items()])
+    _move_in(path / draft.name, path, marker, new=set(new_marks), stale=our_marks.keys() - new_marks.keys())
+    write_json(path / _LEDGER, list(new_marks.items()))
     shutil.rmtree(draft)
     _remove_drafts(path)
 
 
 def _remove_drafts(path: Path) -> None:
-    """Also removes those that a killed run left."""
+    """Removes the drafts in a folder, also those that a killed run left."""
     if buckets.holds(path):
         buckets.delete(path, (name for name in buckets.listing(path) if name.partition("/")[0].endswith(DRAFT)))
         return
@@ -111,31 +116,36 @@ def _remove_drafts(path: Path) -> None:
 
 
 def _names_in(path: Path) -> list[str]:
-    """The relative names of the files at any depth."""
+    """Returns the relative names of the files at any depth."""
     if buckets.holds(path):
         return list(buckets.listing(path))
     return sorted(file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file())
 
 
 def _mark(path: Path) -> str:
-    """Changes with any edit to a text file, without reading all of a file of weights."""
+    """Returns a text that changes with any edit to a text file, without reading all of a file of weights."""
     with path.open("rb") as file:
         start = file.read(_MARKED_BYTES)
-        return f"{file.seek(0, os.SEEK_END)} {zlib.crc32(start)}"
+        size = file.seek(0, os.SEEK_END)
+    return f"{size} {zlib.crc32(start)}"
 
 
 def _our_files(path: Path, present: set[str], marker: str, new: Collection[str]) -> dict[str, str]:
     """Returns the marks of the files in a folder that are still as we wrote them."""
     if _LEDGER in present:
-        return {
-            name: mark for name, mark in read_json(path / _LEDGER) if name in present and _mark(path / name) == mark
-        }
+        ledger = read_json(path / _LEDGER)
+        return {name: mark for name, mark in ledger if name in present and _mark(path / name) == mark}
     # Format version 1 has no ledger. There, a whole folder's files are ours if we write the same names again.
-    return {name: _mark(path / name) for name in new if name in present and marker in present}
+    if marker not in present:
+        return {}
+    return {name: _mark(path / name) for name in new if name in present}
 
 
 def _move_in(draft: Path, target: Path, marker: str, new: set[str], stale: set[str]) -> None:
-    """Readers never see a mix of old and new, since the marker goes first and comes back last."""
+    """Moves the `new` files from `draft` to `target`, and deletes the `stale` ones there.
+
+    Readers never see a mix of old and new, since the marker goes first and comes back last.
+    """
     if buckets.holds(target):
         buckets.delete(target, [marker, *stale])
         buckets.copy(draft, target, new - {marker})
