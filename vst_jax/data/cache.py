@@ -1,13 +1,13 @@
-"""Embeddings kept on disk, so that an interrupted or repeated `prepare` does not compute them again."""
+"""Keeps embeddings on disk, so that an interrupted or repeated `prepare` does not compute them again."""
 
 import contextlib
+import dataclasses
 import hashlib
 import os
 import sqlite3
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
@@ -19,19 +19,57 @@ from vst_jax.parallel import hosts
 from vst_jax.parallel.threads import prefetch_map, thread_map
 from vst_jax.storage.files import cache_dir, file_identity
 
-_CHUNK = 240  # Items a device between commits.
-_VERSION = 2  # Goes up when our own code would embed an item otherwise.
-_SELECT = "SELECT vector, checksum FROM vectors WHERE key = ?"
+_CHUNK_PER_DEVICE = 240  # Each device embeds this many items between two commits.
+_VERSION = 2  # This goes up when our own code would embed an item otherwise.
+_LOCK_TIMEOUT_SECONDS = 60
+
+
+@dataclasses.dataclass(frozen=True)
+class _Chunk:
+    """The items that this host handles between two commits: the keys of all, and the vectors of the cached ones."""
+
+    keys: dict[str, bytes]
+    cached: dict[str, np.ndarray]
+
+
+def _database_path(model: Path, dtype: str, kind: str) -> Path:
+    """Returns the file for one kind of item, as one model embeds it."""
+    identity = [_VERSION, kind, dtype, *map(file_identity, hub.files_in(model))]
+    digest = hashlib.sha256(str(identity).encode()).hexdigest()[:24]
+    # Each host has its own file, since hosts may share a home folder, and SQLite does not lock over a network.
+    host_suffix = "" if hosts.leads() else f".{jax.process_index()}"
+    return cache_dir() / "embeddings" / f"{digest}{host_suffix}.sqlite"
 
 
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[sqlite3.Connection]:
     try:
-        with contextlib.closing(sqlite3.connect(path, timeout=60)) as database:
+        with contextlib.closing(sqlite3.connect(path, timeout=_LOCK_TIMEOUT_SECONDS)) as database:
             database.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB, checksum INT)")
             yield database
     except sqlite3.DatabaseError as error:
         raise UserError(f"{path}: this cache cannot be used ({error}); delete it, which loses only time") from error
+
+
+def _read_vectors(database: sqlite3.Connection, keys: Mapping[str, bytes]) -> dict[str, np.ndarray]:
+    """Returns the stored vector of each name that has an undamaged one under its key."""
+    vectors = {}
+    for name, key in keys.items():
+        row = database.execute("SELECT vector, checksum FROM vectors WHERE key = ?", (key,)).fetchone()
+        if row is None:
+            continue
+        blob, checksum = row
+        if checksum == zlib.crc32(blob):
+            vectors[name] = np.frombuffer(blob, np.float32)
+    return vectors
+
+
+def _write_vectors(database: sqlite3.Connection, keys: Mapping[str, bytes], vectors: Mapping[str, np.ndarray]) -> None:
+    """Stores each vector under the key of its name, in one transaction."""
+    blobs = {keys[name]: vector.tobytes() for name, vector in vectors.items()}
+    rows = [(key, blob, zlib.crc32(blob)) for key, blob in blobs.items()]
+    with database:
+        database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", rows)
 
 
 def cached_embeddings[Item, Loaded](
@@ -43,40 +81,45 @@ def cached_embeddings[Item, Loaded](
     load: Callable[[Item], Loaded | None],
     embed: Callable[[Sequence[Loaded]], np.ndarray],
 ) -> dict[str, np.ndarray]:
-    """The embedding of each item, by its name. Items that `load` answers with None are left out.
+    """Returns the embedding of each item, by its name.
 
-    Every host gives the same names, embeds its share, and gets all. It loads the next items while the device works.
+    Every host gives the same names, embeds its shard, and gets all. It loads the next items while the device works.
+
+    Args:
+        model: The folder of the model that embeds.
+        dtype: The type that it computes in.
+        kind: What the items are, such as "photos".
+        items: The items, by their names.
+        identify: Gives an item's key, which must change when the item does.
+        load: Prepares an item for `embed`, or answers None to have it left out.
+        embed: Gives a vector for each loaded item.
     """
     if not items:
         return {}
-    identity = [_VERSION, kind, dtype, *map(file_identity, hub.files_in(model))]
-    digest = hashlib.sha256(str(identity).encode()).hexdigest()[:24]
-    # A file for each host, since hosts may share a home folder, and SQLite does not lock over a network.
-    path = cache_dir() / "embeddings" / f"{digest}{'' if hosts.leads() else f'.{jax.process_index()}'}.sqlite"
+    path = _database_path(model, dtype, kind)
     path.parent.mkdir(parents=True, exist_ok=True)
-    names, size = list(items), _CHUNK * jax.device_count()
-    found: dict[str, np.ndarray] = {}
+    names = list(items)
+    chunk_size = _CHUNK_PER_DEVICE * jax.device_count()
+
+    def look_up(database: sqlite3.Connection, start: int) -> _Chunk:
+        host_names = hosts.own_share(names[start : start + chunk_size])
+        # A file's name need not be Unicode.
+        keys = {name: os.fsencode(identify(items[name])) for name in host_names}
+        return _Chunk(keys, cached=_read_vectors(database, keys))
+
+    def load_missing(chunk: _Chunk) -> tuple[_Chunk, dict[str, Loaded]]:
+        missing = [name for name in chunk.keys if name not in chunk.cached]
+        values = thread_map(load, [items[name] for name in missing])
+        return chunk, {name: value for name, value in zip(missing, values, strict=True) if value is not None}
+
+    embeddings: dict[str, np.ndarray] = {}
     with _opened(path) as database, tqdm(desc=f"embedding {kind}", total=len(items)) as progress:
-
-        def look_up(start: int) -> tuple[dict[str, bytes], dict[str, np.ndarray]]:
-            own = hosts.own_share(names[start : start + size])
-            keys = {name: os.fsencode(identify(items[name])) for name in own}  # A file's name need not be Unicode.
-            rows = {name: database.execute(_SELECT, (key,)).fetchone() for name, key in keys.items()}
-            whole = {name: row[0] for name, row in rows.items() if row and row[1] == zlib.crc32(row[0])}
-            return keys, {name: np.frombuffer(blob, np.float32) for name, blob in whole.items()}
-
-        def load_rest(chunk: tuple[dict[str, bytes], dict[str, np.ndarray]]) -> tuple[Any, ...]:
-            missing = [name for name in chunk[0] if name not in chunk[1]]
-            loaded = zip(missing, thread_map(load, [items[name] for name in missing]), strict=True)
-            return *chunk, {name: value for name, value in loaded if value is not None}
-
-        for keys, vectors, loaded in prefetch_map(load_rest, map(look_up, range(0, len(names), size)), 1):
-            vectors |= zip(loaded, embed(list(loaded.values())) if loaded else (), strict=True)
-            with database:
-                blobs = {keys[name]: vectors[name].tobytes() for name in loaded}
-                rows = [(key, blob, zlib.crc32(blob)) for key, blob in blobs.items()]
-                database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", rows)
-            for share in hosts.gather(vectors):
-                found |= share
-            progress.update(min(size, len(names) - progress.n))
-    return {name: found[name] for name in names if name in found}
+        chunks = (look_up(database, start) for start in range(0, len(names), chunk_size))
+        for chunk, loaded in prefetch_map(load_missing, chunks, depth=1):
+            vectors = embed(list(loaded.values())) if loaded else ()
+            embedded = dict(zip(loaded, vectors, strict=True))
+            _write_vectors(database, chunk.keys, embedded)
+            for shard in hosts.gather(chunk.cached | embedded):
+                embeddings |= shard
+            progress.update(min(chunk_size, len(names) - progress.n))
+    return {name: embeddings[name] for name in names if name in embeddings}

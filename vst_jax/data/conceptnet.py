@@ -2,7 +2,7 @@
 
 import gzip
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -14,31 +14,57 @@ from vst_jax.storage.files import PathLike
 from vst_jax.text.lemmas import concept
 
 _ENGLISH = b"/c/en/"
+_GZIP_MAGIC = b"\x1f\x8b"
+_BLANK = b"\xef\xbb\xbf \t\r\n"  # A blank line holds only white space, and perhaps a byte order mark.
+_COLUMNS = 5  # They hold an assertion's URI, relation, start, end and details.
 
 
 def read_edges(path: PathLike, ids: Mapping[str, int]) -> Int[np.ndarray, "edges 2"]:
-    """Pairs of word ids, each pair once. As in the paper, the kind of relation is not kept."""
+    """Reads ConceptNet's English edges as pairs of word ids, each pair once.
 
-    def word_id(uri: bytes) -> int | None:
-        term = uri.split(b"/", 4)[3].decode(errors="replace")  # Drops a sense suffix, as in /c/en/test/n/wikt/en_1.
-        return ids.get(term) if term in ids else ids.get(concept(term) or "") if term.isalpha() else None
+    As in the paper, the kind of relation is not kept.
 
+    Args:
+        path: The file of assertions, gzipped or not.
+        ids: The id of each word in the vocabulary.
+    """
     edges = set()
     try:
-        with Path(path).open("rb") as file:
-            # By content, since browsers unpack a download and keep its name.
-            lines = gzip.open(file) if file.peek(2)[:2] == b"\x1f\x8b" else file  # noqa: SIM115
-            for number, line in enumerate(tqdm(lines, "reading ConceptNet", unit=" rows", unit_scale=True), 1):
-                columns = line.split(b"\t", 4)
-                if len(columns) < 5:
-                    if line.strip(b"\xef\xbb\xbf \t\r\n"):
-                        raise UserError(f"{path}: line {number} lacks ConceptNet's five tab-separated columns")
-                elif columns[2].startswith(_ENGLISH) and columns[3].startswith(_ENGLISH):
-                    start, end = word_id(columns[2]), word_id(columns[3])
-                    if start is not None and end is not None and start != end:
-                        edges.add((min(start, end), max(start, end)))
+        for start_uri, end_uri in _english_assertions(path):
+            start = _word_id(start_uri, ids)
+            end = _word_id(end_uri, ids)
+            if start is not None and end is not None and start != end:
+                edges.add((min(start, end), max(start, end)))
     except (OSError, EOFError, zlib.error) as error:
-        raise UserError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+        reason = getattr(error, "strerror", None) or error
+        raise UserError(f"{path}: {reason}") from error
     if not edges:
         raise UserError(f"{path}: no English edge joins two words of the vocabulary")
     return np.array(sorted(edges))
+
+
+def _english_assertions(path: PathLike) -> Iterator[tuple[bytes, bytes]]:
+    """Yields the URIs of the start and the end of each assertion that joins two English terms."""
+    with Path(path).open("rb") as file:
+        # The content decides, since browsers unpack a download and keep its name.
+        is_packed = file.peek(len(_GZIP_MAGIC)).startswith(_GZIP_MAGIC)
+        lines = gzip.open(file) if is_packed else file  # noqa: SIM115
+        for number, line in enumerate(tqdm(lines, desc="reading ConceptNet", unit=" rows", unit_scale=True), 1):
+            columns = line.split(b"\t", _COLUMNS - 1)
+            if len(columns) == _COLUMNS:
+                _, _, start_uri, end_uri, _ = columns
+                if start_uri.startswith(_ENGLISH) and end_uri.startswith(_ENGLISH):
+                    yield start_uri, end_uri
+            elif line.strip(_BLANK):
+                raise UserError(f"{path}: line {number} lacks ConceptNet's five tab-separated columns")
+
+
+def _word_id(uri: bytes, ids: Mapping[str, int]) -> int | None:
+    """Returns the id of a URI's term or else of the term's lemma, if either is in the vocabulary."""
+    # This drops a sense suffix, as in /c/en/test/n/wikt/en_1.
+    term = uri.split(b"/", 4)[3].decode(errors="replace")
+    if term in ids:
+        return ids[term]
+    if not term.isalpha():
+        return None
+    return ids.get(concept(term) or "")

@@ -1,4 +1,4 @@
-"""Photos and texts to vectors, with a pretrained model."""
+"""Turns photos and texts into vectors, with a pretrained model."""
 
 import functools
 import logging
@@ -16,79 +16,105 @@ from vst_jax.photos.reading import Photo, Preprocessor
 from vst_jax.storage.files import read_json
 from vst_jax.types.trees import PyTree
 
-_BATCH_SIZES = (1, 5), (8, 64)
-_TEXT_LENGTHS = (12, 16, 24, 48)
+_CPU_BATCH_SIZES = (1, 5)
+_ACCELERATOR_BATCH_SIZES = (8, 64)
+_TEXT_BATCH_SCALE = 3  # SigLIP's batches of texts are this many times as large as those of photos.
+_BERT_LENGTHS = (12, 16, 24, 48)  # Texts are padded to one of these, or else to the model's limit.
+_BERT_BATCH_TOKENS = 192  # This many tokens take the place of one photo in a batch.
+_log = logging.getLogger(__name__)
 
 
-def _counting_cuts(encodings: list[Encoding]) -> list[Encoding]:
-    if cut := [encoding for encoding in encodings if encoding.overflowing]:
-        logging.getLogger(__name__).warning("%d texts are embedded by their first %d tokens.", len(cut), len(cut[0]))
-    return encodings
+def _warn_of_cuts(encodings: list[Encoding]) -> None:
+    cut = [encoding for encoding in encodings if encoding.overflowing]
+    if cut:
+        _log.warning("%d texts are embedded by their first %d tokens.", len(cut), len(cut[0]))
 
 
 class _Embedder:
+    """Runs a pretrained model on batches of rows. Its weights are loaded when they are first needed."""
+
     def __init__(self, model: pretrained.Pretrained, devices: Devices | None) -> None:
-        self.model, self._devices = model, devices or one_device()
+        self.model = model
+        self._devices = devices or one_device()
         self._apply = self._devices.compile_rows(self._forward)
 
     @functools.cached_property
     def _params(self) -> PyTree:
-        model, dtype = self.model, self.model.module.dtype
-        tower = (type(model.module).__name__, dtype)
-        return self._devices.replicate(
-            weight_cache.cached(model.folder, tower, lambda: pretrained.cast_matrices(model.params(), dtype))
+        dtype = self.model.module.dtype
+        tower = (type(self.model.module).__name__, dtype)
+        params = weight_cache.cached(
+            self.model.folder, tower, lambda: pretrained.cast_matrices(self.model.params(), dtype)
         )
+        return self._devices.replicate(params)
 
     def _forward(self, params: PyTree, inputs: Array) -> Array:
         return self.model.module.apply({"params": params}, inputs)
 
-    def _embed(self, inputs: np.ndarray, scale: int = 1) -> np.ndarray:
-        sizes = [scale * size for size in for_backend(*_BATCH_SIZES)]
+    def _embed(self, inputs: np.ndarray, batch_scale: int = 1) -> np.ndarray:
+        sizes = [batch_scale * size for size in for_backend(_CPU_BATCH_SIZES, _ACCELERATOR_BATCH_SIZES)]
         return self._devices.map_rows(self._apply, self._params, inputs, sizes)
 
 
 class PhotoEmbedder(_Embedder):
+    """Embeds photos with a backbone: SigLIP's vision tower, or a ResNet."""
+
     def __init__(self, name: str, dtype: str, devices: Devices | None = None) -> None:
         super().__init__(pretrained.backbone(name, dtype), devices)
         self.preprocessor = Preprocessor.load(self.model.folder)
 
     def _forward(self, params: PyTree, inputs: Array) -> Array:
-        mean, std = np.array([self.preprocessor.mean, self.preprocessor.std], np.float32)
+        mean = np.array(self.preprocessor.mean, np.float32)
+        std = np.array(self.preprocessor.std, np.float32)
         return super()._forward(params, (inputs / 255 - mean) / std)
 
     def embed_pixels(self, pixels: Sequence[np.ndarray]) -> np.ndarray:
+        """Returns a vector for each photo that `pixels` has prepared."""
         return self._embed(np.stack(pixels))
 
     def pixels(self, photos: Sequence[Photo]) -> list[np.ndarray]:
+        """Decodes and resizes photos for the backbone."""
         return thread_map(self.preprocessor.pixels, photos)
 
     def __call__(self, photos: Sequence[Photo]) -> np.ndarray:
+        """Returns a vector for each photo."""
         return self.embed_pixels(self.pixels(photos))
 
 
 class TextEmbedder(_Embedder):
+    """Embeds texts with SigLIP's text tower, in the space of its photos."""
+
     def __init__(self, name: str, dtype: str, devices: Devices | None = None) -> None:
         super().__init__(pretrained.text_tower(name, dtype), devices)
         self._tokenizer = self.model.tokenizer()
         length = self.model.module.config.max_position_embeddings
-        pad = read_json(self.model.folder / "tokenizer_config.json")["pad_token"]
-        self._tokenizer.enable_padding(length=length, pad_id=self._tokenizer.token_to_id(pad))
+        pad_token = read_json(self.model.folder / "tokenizer_config.json")["pad_token"]
+        self._tokenizer.enable_padding(length=length, pad_id=self._tokenizer.token_to_id(pad_token))
         self._tokenizer.enable_truncation(length)
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        encodings = _counting_cuts(self._tokenizer.encode_batch([text.lower() for text in texts]))
-        return self._embed(np.array([encoding.ids for encoding in encodings], np.int32), scale=3)
+        """Returns a vector for each text."""
+        encodings = self._tokenizer.encode_batch([text.lower() for text in texts])
+        _warn_of_cuts(encodings)
+        tokens = np.array([encoding.ids for encoding in encodings], np.int32)
+        return self._embed(tokens, batch_scale=_TEXT_BATCH_SCALE)
 
 
 class BertEmbedder(_Embedder):
-    """Fastest on texts of like length."""
+    """Embeds texts with BERT. It is fastest on texts of like length."""
 
     def __init__(self, name: str, dtype: str, devices: Devices | None = None) -> None:
         super().__init__(pretrained.bert(name, dtype), devices)
-        self._tokenizer, self._limit = self.model.tokenizer(), self.model.module.config.max_position_embeddings
-        self._tokenizer.enable_truncation(self._limit)
+        self._tokenizer = self.model.tokenizer()
+        self._max_length = self.model.module.config.max_position_embeddings
+        self._tokenizer.enable_truncation(self._max_length)
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        rows = [encoding.ids for encoding in _counting_cuts(self._tokenizer.encode_batch(texts))]
-        lengths = [*(length for length in _TEXT_LENGTHS if length < self._limit), self._limit]
-        return map_by_length(lambda tokens: self._embed(tokens, max(1, 192 // tokens.shape[1])), rows, lengths)
+        """Returns a vector for each text."""
+        encodings = self._tokenizer.encode_batch(texts)
+        _warn_of_cuts(encodings)
+        rows = [encoding.ids for encoding in encodings]
+        shorter_lengths = [length for length in _BERT_LENGTHS if length < self._max_length]
+        return map_by_length(self._embed_padded, rows, [*shorter_lengths, self._max_length])
+
+    def _embed_padded(self, tokens: np.ndarray) -> np.ndarray:
+        return self._embed(tokens, batch_scale=max(1, _BERT_BATCH_TOKENS // tokens.shape[1]))

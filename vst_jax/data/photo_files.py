@@ -11,55 +11,69 @@ from vst_jax.errors import UserError
 from vst_jax.photos.reading import SUFFIXES, look_alike, open_photo, opened
 from vst_jax.storage.files import PathLike, sampled_digest
 
-_THUMBNAIL = 4  # A file with so many times fewer pixels than another of the same id is its thumbnail.
-_NOTICE = 3  # The same bytes under so many ids are no photo.
+_THUMBNAIL_RATIO = 4  # A file with this many times fewer pixels than another of the same id is its thumbnail.
+_MIN_NOTICE_IDS = 3  # The same bytes under this many ids are no photo.
+_TRIAL_SIDE = 32  # A photo is decoded this small to see whether it can be.
+_log = logging.getLogger(__name__)
 
 
 def find_photos(folder: PathLike, wanted: Callable[[str], bool]) -> dict[str, Path]:
     """Returns the file of each wanted id: of several, the largest that opens. Different photos are refused."""
-    return {photo: _best(photo, paths) for photo, paths in _by_id(folder, SUFFIXES, wanted).items()}
+    return {photo: _best_file(photo, paths) for photo, paths in _files_by_id(folder, SUFFIXES, wanted).items()}
 
 
 def any_photos(folder: PathLike, wanted: Callable[[str], bool]) -> dict[str, Path]:
     """Returns one photo for each wanted name, where any will do, as for the mean photo."""
-    return {name: paths[-1] for name, paths in _by_id(folder, SUFFIXES, wanted).items()}
+    return {name: paths[-1] for name, paths in _files_by_id(folder, SUFFIXES, wanted).items()}
 
 
 def find_arrays(folder: PathLike, wanted: Callable[[str], bool]) -> dict[str, Path]:
     """Returns the `.npy` file of each wanted id."""
-    found = _by_id(folder, frozenset({".npy"}), wanted)
-    for photo, (first, *others) in found.items():
+    paths_by_id = _files_by_id(folder, frozenset({".npy"}), wanted)
+    for photo, (first, *others) in paths_by_id.items():
         for other in others:
-            if not filecmp.cmp(first, other, shallow=False):
+            if not _same_bytes(first, other):
                 raise _clash(photo, first, other)
-    return {photo: paths[0] for photo, paths in found.items()}
+    return {photo: paths[0] for photo, paths in paths_by_id.items()}
 
 
 def without_notices(files: Mapping[str, Path]) -> dict[str, Path]:
     """Leaves out Flickr's "photo unavailable" picture, which a download saves in the place of every deleted photo."""
-    alike = collections.defaultdict(list)
+    photos_by_digest = collections.defaultdict(list)
     for photo, path in files.items():
         if path.is_file() and path.stat().st_size:
-            alike[sampled_digest(path)].append(photo)
+            photos_by_digest[sampled_digest(path)].append(photo)
+
     notices: set[str] = set()
-    for photos in (photos for photos in alike.values() if len(photos) >= _NOTICE):
-        same = [photo for photo in photos if filecmp.cmp(files[photos[0]], files[photo], shallow=False)]
-        if len(same) >= _NOTICE:
-            message = "%s: %d ids have these same bytes, so it is taken for a notice, and their photos as missing."
-            logging.getLogger(__name__).warning(message, files[same[0]], len(same))
-            notices.update(same)
+    for photos in photos_by_digest.values():
+        if len(photos) < _MIN_NOTICE_IDS:
+            continue
+        first_file = files[photos[0]]
+        identical = [photo for photo in photos if _same_bytes(first_file, files[photo])]
+        if len(identical) >= _MIN_NOTICE_IDS:
+            _log.warning(
+                "%s: %d ids have these same bytes, so it is taken for a notice, and their photos as missing.",
+                first_file,
+                len(identical),
+            )
+            notices.update(identical)
     return {photo: path for photo, path in files.items() if photo not in notices}
 
 
-def _by_id(folder: PathLike, suffixes: frozenset[str], wanted: Callable[[str], bool]) -> dict[str, list[Path]]:
+def _same_bytes(one: Path, other: Path) -> bool:
+    return filecmp.cmp(one, other, shallow=False)
+
+
+def _files_by_id(folder: PathLike, suffixes: frozenset[str], wanted: Callable[[str], bool]) -> dict[str, list[Path]]:
+    """Returns all the files of each wanted id that have one of the suffixes, sorted by path."""
     if not Path(folder).is_dir():
         raise UserError(f"{folder}: no such folder")
     paths = (Path(root, name) for root, _, names in os.walk(folder, followlinks=True) for name in names)
-    found = collections.defaultdict(list)
+    paths_by_id = collections.defaultdict(list)
     for path in sorted(paths):
         if path.suffix.lower() in suffixes and not path.name.startswith(".") and wanted(path.stem):
-            found[path.stem].append(path)
-    return found
+            paths_by_id[path.stem].append(path)
+    return paths_by_id
 
 
 def _clash(photo: str, one: Path, other: Path) -> UserError:
@@ -67,21 +81,28 @@ def _clash(photo: str, one: Path, other: Path) -> UserError:
 
 
 def _pixel_count(path: Path) -> int:
-    """Is zero for a file that does not decode."""
+    """Returns the number of a photo's pixels, or zero if it does not decode."""
     try:
-        open_photo(path, 32)
+        open_photo(path, _TRIAL_SIDE)
         with opened(path) as image:
             return image.width * image.height
     except UserError:
         return 0
 
 
-def _best(photo: str, paths: list[Path]) -> Path:
+def _best_file(photo: str, paths: list[Path]) -> Path:
+    """Returns the largest of a photo's files, and refuses another that is no thumbnail and shows something else."""
     if len(paths) == 1:
         return paths[0]
-    pixels = {path: _pixel_count(path) for path in paths}
-    best, *others = sorted(paths, key=lambda path: (-pixels[path], -(pixels[path] and path.stat().st_size)))
-    for other in (path for path in others if pixels[path] * _THUMBNAIL > pixels[best]):
-        if not (filecmp.cmp(best, other, shallow=False) or look_alike(best, other)):
+    pixel_counts = {path: _pixel_count(path) for path in paths}
+
+    def size(path: Path) -> tuple[int, int]:
+        byte_count = path.stat().st_size if pixel_counts[path] else 0
+        return pixel_counts[path], byte_count
+
+    best, *others = sorted(paths, key=size, reverse=True)
+    for other in others:
+        is_thumbnail = pixel_counts[other] * _THUMBNAIL_RATIO <= pixel_counts[best]
+        if not (is_thumbnail or _same_bytes(best, other) or look_alike(best, other)):
             raise _clash(photo, best, other)
     return best

@@ -11,63 +11,87 @@ from vst_jax.photos.albums import natural
 from vst_jax.storage.files import PathLike, as_id, read_json
 from vst_jax.text.prose import cleaned
 
+_ORDER_FIELD = "worker_arranged_photo_order"
+
 
 @dataclasses.dataclass(frozen=True)
 class VistStory:
+    """A story that has one sentence for each of its photos.
+
+    Attributes:
+        story_id: The story's id.
+        album_id: The id of the album that its photos come from.
+        photo_ids: The photos, in the story's order.
+        sentences: The sentences, lower-cased and tokenised, with placeholders for names.
+        originals: The sentences as they were typed.
+        roles: The photos' roles, only for a user's own story, which may be a window of a longer one.
+    """
+
     story_id: str
     album_id: str
     photo_ids: tuple[str, ...]
-    sentences: tuple[str, ...]  # Lower-cased and tokenised, with placeholders for names.
-    originals: tuple[str, ...]  # As typed.
-    roles: tuple[int, ...] = ()  # Only for a user's own story, which may be a window of a longer one.
+    sentences: tuple[str, ...]
+    originals: tuple[str, ...]
+    roles: tuple[int, ...] = ()
 
 
 def stories_file(root: PathLike, split: str) -> Path:
+    """Returns the path of a split's story-in-sequence file."""
     return Path(root, "sis", f"{split}.story-in-sequence.json")
 
 
 def _annotations(content: Any, path: PathLike, *fields: str) -> Iterator[dict[str, Any]]:
+    """Yields the annotations in a VIST file's content, and refuses one that lacks any of `fields`."""
     annotations = content.get("annotations") if isinstance(content, dict) else content
     if not isinstance(annotations, list):
         raise UserError(f"{path}: has no list of annotations, so it is not a VIST file")
     for number, entry in enumerate(annotations, 1):
-        for row in entry if isinstance(entry, list) else [entry]:
-            lacking = [field for field in fields if not isinstance(row, dict) or row.get(field) is None]
-            if lacking:
-                raise UserError(f"{path}: annotation {number} has no {lacking[0]}")
+        rows = entry if isinstance(entry, list) else [entry]
+        for row in rows:
+            for field in fields:
+                if not isinstance(row, dict) or row.get(field) is None:
+                    raise UserError(f"{path}: annotation {number} has no {field}")
             yield row
 
 
 def read_stories(root: PathLike, split: str) -> list[VistStory]:
-    """A split's stories, in the order of their ids, whatever that of the file."""
+    """Reads a split's stories, in the order of their ids, whatever that of the file."""
     path = stories_file(root, split)
     return stories_in(read_json(path), path)
 
 
 def stories_in(content: Any, path: PathLike) -> list[VistStory]:
-    """The same from the content of a story-in-sequence file."""
-    order = "worker_arranged_photo_order"
-    grouped = collections.defaultdict(list)
-    for row in _annotations(content, path, "story_id", "album_id", "photo_flickr_id", order, "text"):
-        grouped[as_id(row["story_id"])].append(row)
-    stories = []
-    for story_id, rows in sorted(grouped.items(), key=lambda item: natural(item[0])):
-        places = [as_id(row[order]) for row in rows]
-        if not all(map(str.isdecimal, places)) or len(set(places)) < len(places):
-            raise UserError(f"{path}: story {story_id} has {order} {', '.join(places)}; they must be distinct integers")
-        rows.sort(key=lambda row: int(as_id(row[order])))
-        photo_ids = tuple(as_id(row["photo_flickr_id"]) for row in rows)
-        sentences = tuple(cleaned(str(row["text"]), path) for row in rows)
-        originals = tuple(cleaned(str(row.get("original_text", "")), path) for row in rows)
-        stories.append(VistStory(story_id, as_id(rows[0]["album_id"]), photo_ids, sentences, originals))
-    return stories
+    """Returns the stories in the content of a story-in-sequence file, in the order of their ids."""
+    rows_by_story = collections.defaultdict(list)
+    for row in _annotations(content, path, "story_id", "album_id", "photo_flickr_id", _ORDER_FIELD, "text"):
+        rows_by_story[as_id(row["story_id"])].append(row)
+    return [_story(story_id, rows_by_story[story_id], path) for story_id in sorted(rows_by_story, key=natural)]
+
+
+def _story(story_id: str, rows: list[dict[str, Any]], path: PathLike) -> VistStory:
+    """Builds a story from its annotations, which may come in any order."""
+    places = [as_id(row[_ORDER_FIELD]) for row in rows]
+    if not all(place.isdecimal() for place in places) or len(set(places)) < len(places):
+        raise UserError(
+            f"{path}: story {story_id} has {_ORDER_FIELD} {', '.join(places)}; they must be distinct integers"
+        )
+    rows = sorted(rows, key=lambda row: int(as_id(row[_ORDER_FIELD])))
+    return VistStory(
+        story_id=story_id,
+        album_id=as_id(rows[0]["album_id"]),
+        photo_ids=tuple(as_id(row["photo_flickr_id"]) for row in rows),
+        sentences=tuple(cleaned(str(row["text"]), path) for row in rows),
+        originals=tuple(cleaned(str(row.get("original_text", "")), path) for row in rows),
+    )
 
 
 def read_captions(root: PathLike, split: str) -> dict[str, list[str]]:
-    """Each photo's captions. DII is optional: without its file there are none."""
+    """Reads each photo's captions. DII is optional: without its file there are none."""
     path = Path(root, "dii", f"{split}.description-in-isolation.json")
+    if not path.exists():
+        return {}
     captions: dict[str, list[str]] = {}
-    for row in _annotations(read_json(path), path, "photo_flickr_id", "text") if path.exists() else ():
+    for row in _annotations(read_json(path), path, "photo_flickr_id", "text"):
         if text := cleaned(str(row["text"]), path):
             captions.setdefault(as_id(row["photo_flickr_id"]), []).append(text)
     return {photo: sorted(texts) for photo, texts in sorted(captions.items())}
