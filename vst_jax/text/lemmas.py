@@ -1,4 +1,4 @@
-"""Which words of a text are concepts."""
+"""Finds the words of a text that are concepts."""
 
 import collections
 import functools
@@ -12,37 +12,65 @@ from vst_jax.text import safety
 from vst_jax.text.prose import PLACEHOLDERS
 
 _WORD = re.compile(r"\[\w+\]|\w+(?=n't)|n't|'\w+|\w+")
-# Things one can photograph, which scikit-learn's list happens to hold.
-_STOP_WORDS = ENGLISH_STOP_WORDS - {"fire", "mill", "show"} | {"ca", "wo", "gon", "na"}
+
+# One can photograph these things, though scikit-learn's list happens to hold them.
+_NOT_STOP_WORDS = {"fire", "mill", "show"}
+# Tokenising leaves these of "can't", "won't" and "gonna".
+_FRAGMENTS = {"ca", "wo", "gon", "na"}
+_STOP_WORDS = (ENGLISH_STOP_WORDS - _NOT_STOP_WORDS) | _FRAGMENTS
 _EXCLUDED = _STOP_WORDS | safety.NEVER_CONCEPTS | PLACEHOLDERS
-_MENDED = {  # simplemma's lemmas that are no word, or the wrong one: it takes "singing" for a form of "singe".
-    **{f"{verb}e": verb for verb in "craft cross fix grow guard mix play sing swing thank think".split()},
-    **{"gan": "go", "graffito": "graffiti", "leu": "lei", "memorabile": "memorabilia", "opus": "opera"},
-    **{"preferr": "prefer", "shelve": "shelf", "sunglass": "sunglasses", "veggy": "veggie"},
+
+# Some of simplemma's lemmas are no word, or the wrong one: it takes "singing" for a form of "singe".
+_CORRECTED_LEMMAS = {
+    "crafte": "craft",
+    "crosse": "cross",
+    "fixe": "fix",
+    "gan": "go",
+    "graffito": "graffiti",
+    "growe": "grow",
+    "guarde": "guard",
+    "leu": "lei",
+    "memorabile": "memorabilia",
+    "mixe": "mix",
+    "opus": "opera",
+    "playe": "play",
+    "preferr": "prefer",
+    "shelve": "shelf",
+    "singe": "sing",
+    "sunglass": "sunglasses",
+    "swinge": "swing",
+    "thanke": "thank",
+    "thinke": "think",
+    "veggy": "veggie",
 }
 
 
 @functools.cache
 def concept(word: str) -> str | None:
-    """The lemma of a lower-case word, or None for a stop word, a placeholder or a number."""
+    """Returns the lemma of a lower-case word, or None for a stop word, a placeholder or a number."""
     if not word.isalpha() or len(word) < 2 or word in _EXCLUDED:
         return None
     lemma = simplemma.lemmatize(word, lang="en").lower()
-    lemma = _MENDED.get(lemma, lemma)
-    return lemma if lemma.isalpha() and lemma not in _EXCLUDED else None
+    lemma = _CORRECTED_LEMMAS.get(lemma, lemma)
+    if not lemma.isalpha() or lemma in _EXCLUDED:
+        return None
+    return lemma
 
 
 def concepts_in(text: str) -> list[str]:
-    """The distinct concepts of a text, tokenised or not, in order."""
-    return list(dict.fromkeys(filter(None, map(concept, _WORD.findall(text.lower())))))
+    """Returns the distinct concepts of a text, tokenised or not, in order."""
+    lemmas = [concept(word) for word in _WORD.findall(text.lower())]
+    return [lemma for lemma in dict.fromkeys(lemmas) if lemma]
 
 
 def count_concepts(texts: Iterable[str]) -> collections.Counter[str]:
-    """How many of the texts use each concept."""
+    """Returns how many of the texts use each concept."""
     return collections.Counter(word for text in texts for word in concepts_in(text))
 
 
 def known_forms(texts: Iterable[str], ids: Mapping[str, int]) -> dict[str, int]:
-    """The concepts, and each word that the texts use twice, with its concept's id or -1."""
+    """Returns the concepts in `ids`, and each word that the texts use twice or more, with its concept's id or -1."""
     counts = collections.Counter(word for text in texts for word in re.findall("[a-z]+", text.lower()))
-    return {word: ids.get(concept(word) or "", -1) for word, count in sorted(counts.items()) if count > 1} | dict(ids)
+    repeated = sorted(word for word, count in counts.items() if count > 1)
+    forms = {word: ids.get(concept(word) or "", -1) for word in repeated}
+    return forms | dict(ids)

@@ -1,4 +1,4 @@
-"""Between prose and VIST's lower-cased Treebank tokens."""
+"""Converts between prose and VIST's lower-cased Treebank tokens."""
 
 import collections
 import re
@@ -9,6 +9,10 @@ from nltk.tokenize.treebank import TreebankWordDetokenizer, TreebankWordTokenize
 from vst_jax.text import prose
 
 _PLAIN_QUOTES = str.maketrans("‘’“”", "''\"\"")
+_TREEBANK_QUOTE = re.compile("`` | ''")
+_SPLIT_PLACEHOLDER = re.compile(r"\[ (\w+) \]")
+_DETACHED_FULL_STOP = re.compile(r" \.(?= |$)")
+
 _ABBREVIATIONS = ("mr", "mrs", "ms", "dr", "st", "jr", "mt", "vs")
 # The tokeniser takes one sentence at a time, and NLTK's sentence splitter would need a download.
 _SENTENCE_BREAK = re.compile(
@@ -17,22 +21,37 @@ _SENTENCE_BREAK = re.compile(
 
 
 def tokenise(text: str) -> list[str]:
-    """VIST's tokens for a text, whether it is prose or tokenised already."""
-    text = " ".join(text.translate(_PLAIN_QUOTES).lower().split())
-    sentences = _SENTENCE_BREAK.split(re.sub("`` | ''", '"', text))
-    joined = " ".join(token for sentence in sentences for token in TreebankWordTokenizer().tokenize(sentence))
-    return re.sub(r"\[ (\w+) \]", r"[\1]", joined).split()
+    """Returns VIST's tokens for a text, whether it is prose or tokenised already."""
+    text = text.translate(_PLAIN_QUOTES).lower()
+    text = " ".join(text.split())
+    text = _TREEBANK_QUOTE.sub('"', text)
+
+    tokeniser = TreebankWordTokenizer()
+    tokens = [token for sentence in _SENTENCE_BREAK.split(text) for token in tokeniser.tokenize(sentence)]
+    # The tokeniser makes three tokens of a placeholder such as "[male]", which is one in VIST.
+    return _SPLIT_PLACEHOLDER.sub(r"[\1]", " ".join(tokens)).split()
 
 
 def detokenise(tokens: Iterable[str], names: Mapping[str, str] | None = None) -> str:
-    """Prose for VIST's tokens. `names` gives the words that keep a capital anywhere."""
-    spelled = [names.get(token, token) for token in tokens] if names else list(tokens)
-    text = re.sub(r" \.(?= |$)", ".", TreebankWordDetokenizer().detokenize(spelled))
+    """Returns prose for VIST's tokens. `names` gives the words that keep a capital anywhere."""
+    names = names or {}
+    words = [names.get(token, token) for token in tokens]
+    text = TreebankWordDetokenizer().detokenize(words)
+    text = _DETACHED_FULL_STOP.sub(".", text)
     return prose.capitalise(prose.end_sentence(text))
 
 
 def learn_names(originals: Iterable[str]) -> dict[str, str]:
-    """The words that writers mostly capitalise within a sentence, such as "Christmas"."""
-    typed = (text for text in originals if text[:1].isupper() and not text.isupper())
-    counts = collections.Counter(word for text in typed for word in re.findall(r"(?<=[a-z,] )[A-Za-z]+", text))
-    return {word.lower(): word for word, count in sorted(counts.items()) if count > 1 + 2 * counts[word.lower()]}
+    """Returns the words that writers mostly capitalise within a sentence, such as "Christmas", by their lower case."""
+    counts: collections.Counter[str] = collections.Counter()
+    for text in originals:
+        # A text typed all in one case says nothing of which words are names.
+        if text[:1].isupper() and not text.isupper():
+            counts.update(re.findall(r"(?<=[a-z,] )[A-Za-z]+", text))
+
+    names = {}
+    for word, count in sorted(counts.items()):
+        lower_case = word.lower()
+        if count > 1 + 2 * counts[lower_case]:
+            names[lower_case] = word
+    return names
