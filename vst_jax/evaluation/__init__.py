@@ -1,1 +1,1 @@
-"""Metrics, and the protocols of the published figures."""
+"""Scores stories with the metrics and the protocols of the published results."""

@@ -10,109 +10,133 @@ from collections.abc import Sequence
 from vst_jax.errors import UserError
 from vst_jax.evaluation.layouts import Told
 
-_PASSAGE_WORDS = 25  # VIST's passages have about ten words, and its stories fifty.
-_INNER_END = re.compile(r"[.!?]\s+\w")
+_logger = logging.getLogger(__name__)
+
+_MAX_PASSAGE_WORDS = 25  # VIST's passages have about ten words, and its stories fifty.
+_INNER_SENTENCE_END = re.compile(r"[.!?]\s+\w")
+# The share of a file's texts that look like passages decides whether they are taken as stories, refused, or joined.
+_STORIES_UP_TO_SHARE = 1 / 3
+_UNCLEAR_UP_TO_SHARE = 1 / 2
 
 
 def matched(predictions: Sequence[Told], references: Sequence[Told]) -> tuple[list[Told], list[Told]]:
-    """Returns both as whole stories, under the same album ids."""
-    story_words = _mean_words(references)
-    _check_not_peoples(predictions, references)
-    told = _by_album(_joined(predictions, story_words), references)
-    if _maybe_passages(references) and story_words <= min(_PASSAGE_WORDS, _mean_words(told) / 3):
+    """Returns the predictions and the references as whole stories, under the same album ids."""
+    reference_words = _mean_words(references)
+    _check_not_copied(predictions, references)
+    stories = _join_passages(predictions, reference_words)
+    stories = _key_by_album(stories, references)
+
+    if _possible_passages(references) and reference_words <= min(_MAX_PASSAGE_WORDS, _mean_words(stories) / 3):
         raise UserError(
             "--references: has single passages where the predictions have stories; "
             "give each story as one text, or as a list of its own, as in {album_id: [[sentence, ...], ...]}"
         )
     if any(story.is_window for story in references):
-        return _by_window(told), _by_window(references)
-    return told, list(references)
-
-
-def _check_not_peoples(predictions: Sequence[Told], references: Sequence[Told]) -> None:
-    """A file may keep the reference as a row's `text`, and have the system's story in a field of another name."""
-    if not predictions[0].other_texts:
-        return
-    peoples = {_letters(text) for story in references for text in (story.text, *story.passages)}
-    if 2 * sum(_letters(story.text) in peoples for story in predictions) > len(predictions):
-        raise UserError(
-            f"--predictions: its `text` is the references' own; if the system's story is in "
-            f"{' or '.join(predictions[0].other_texts)}, make that the `text`"
-        )
-
-
-def _letters(text: str | None) -> str:
-    return "".join(filter(str.isalnum, (text or "").lower()))
-
-
-def _groups(stories: Sequence[Told]) -> list[list[Told]]:
-    groups = collections.defaultdict(list)
-    for story in stories:
-        groups[story.album_id, story.story_id].append(story)
-    return list(groups.values())
+        return _key_by_window(stories), _key_by_window(references)
+    return stories, list(references)
 
 
 def _mean_words(stories: Sequence[Told]) -> float:
     return statistics.fmean(len((story.text or "").split()) for story in stories)
 
 
-def _maybe_passages(stories: Sequence[Told]) -> list[str]:
+def _check_not_copied(predictions: Sequence[Told], references: Sequence[Told]) -> None:
+    """Refuses a file that keeps the reference as a row's `text`, and has the system's story in another field."""
+    other_fields = predictions[0].other_texts
+    if not other_fields:
+        return
+    reference_texts = {_letters(text) for story in references for text in (story.text, *story.passages)}
+    copies = sum(_letters(story.text) in reference_texts for story in predictions)
+    if copies > len(predictions) / 2:
+        raise UserError(
+            "--predictions: its `text` is the references' own; if the system's story is in "
+            f"{' or '.join(other_fields)}, make that the `text`"
+        )
+
+
+def _letters(text: str | None) -> str:
+    """Returns a text's letters and digits in lower case, which are the same however it was tokenised."""
+    return "".join(character for character in (text or "").lower() if character.isalnum())
+
+
+def _join_passages(predictions: Sequence[Told], reference_words: float) -> list[Told]:
+    """Joins the texts under each key into one story, if they look like passages.
+
+    Only an album's first story is scored, so a list of passages must not pass for a list of stories.
+    """
+    texts = _possible_passages(predictions)
+    passage_count = sum(_looks_like_passage(text, reference_words) for text in texts)
+    share = passage_count / max(len(texts), 1)
+    if share <= _STORIES_UP_TO_SHARE:
+        return list(predictions)
+    if share <= _UNCLEAR_UP_TO_SHARE:
+        raise UserError(
+            "--predictions: an album has several texts, and they could be its stories or the sentences of one; "
+            "give each story as one text"
+        )
+    _logger.warning("--predictions: each album's texts are taken as the sentences of one story.")
+    return [_as_one_story(passages) for passages in _group_by_key(predictions)]
+
+
+def _possible_passages(stories: Sequence[Told]) -> list[str]:
     """Returns the texts that share their key with others, unless the file shows that its rows are whole stories."""
     for story in stories:
         if story.text is None or len(story.passages) > 1 or len(story.photos or ()) > 1:
             return []
         if story.photos and not story.story_id:  # Each may be the story of its one photo.
             return []
-    return [story.text or "" for group in _groups(stories) if len(group) > 1 for story in group]
+    groups = [group for group in _group_by_key(stories) if len(group) > 1]
+    return [story.text or "" for group in groups for story in group]
 
 
-def _joined(predictions: Sequence[Told], story_words: float) -> list[Told]:
-    """Only an album's first story is scored, so a list of passages must not pass for a list of stories.
-
-    A text is taken for a passage if it is short, and either one sentence or under half as long as a reference.
-    """
-
-    def is_passage(text: str) -> bool:
-        words = len(text.split())
-        return words <= _PASSAGE_WORDS and (words < story_words / 2 or not _INNER_END.search(text))
-
-    texts = _maybe_passages(predictions)
-    share = sum(map(is_passage, texts)) / max(len(texts), 1)
-    if share <= 1 / 3:
-        return list(predictions)
-    if share <= 1 / 2:
-        raise UserError(
-            "--predictions: an album has several texts, and they could be its stories or the sentences of one; "
-            "give each story as one text"
-        )
-    logging.getLogger(__name__).warning("--predictions: each album's texts are taken as the sentences of one story.")
-    return list(map(_one_story, _groups(predictions)))
+def _looks_like_passage(text: str, reference_words: float) -> bool:
+    """Says whether a text is short, and either one sentence or under half as long as a reference."""
+    words = len(text.split())
+    if words > _MAX_PASSAGE_WORDS:
+        return False
+    return words < reference_words / 2 or not _INNER_SENTENCE_END.search(text)
 
 
-def _one_story(passages: list[Told]) -> Told:
+def _group_by_key(stories: Sequence[Told]) -> list[list[Told]]:
+    groups = collections.defaultdict(list)
+    for story in stories:
+        groups[story.album_id, story.story_id].append(story)
+    return list(groups.values())
+
+
+def _as_one_story(passages: list[Told]) -> Told:
     texts = tuple(passage.text or "" for passage in passages)
     photos = tuple(photo for passage in passages for photo in passage.photos or ())
     return dataclasses.replace(passages[0], text=" ".join(texts), sentences=texts, photos=photos or None)
 
 
-def _by_album(predictions: list[Told], references: Sequence[Told]) -> list[Told]:
-    """A prediction that is keyed by the id of a reference story gets that story's album and photos."""
-    keys = {story.album_id for story in predictions}
-    stories = {story.story_id: story for story in references}
-    has_no_albums = all(story.album_id == story.story_id for story in predictions)
-    are_albums = keys <= {story.album_id for story in references} and not has_no_albums
-    if are_albums or 2 * len(keys & stories.keys()) <= len(keys):
+def _key_by_album(predictions: list[Told], references: Sequence[Told]) -> list[Told]:
+    """Gives a prediction that is keyed by the id of a reference story that story's album and photos."""
+    if not _is_keyed_by_story(predictions, references):
         return predictions
+    reference_by_id = {story.story_id: story for story in references}
+    stories = []
+    for story in predictions:
+        # An unknown id stays, and is refused by name later.
+        reference = reference_by_id.get(story.album_id, story)
+        stories.append(dataclasses.replace(story, album_id=reference.album_id, photos=story.photos or reference.photos))
+    return stories
 
-    def in_its_album(story: Told) -> Told:
-        reference = stories.get(story.album_id, story)  # An unknown id stays, and is refused by name later.
-        return dataclasses.replace(story, album_id=reference.album_id, photos=story.photos or reference.photos)
 
-    return list(map(in_its_album, predictions))
+def _is_keyed_by_story(predictions: Sequence[Told], references: Sequence[Told]) -> bool:
+    """Says whether most of what the predictions have as album ids are in fact the ids of reference stories."""
+    keys = {story.album_id for story in predictions}
+    album_ids = {story.album_id for story in references}
+    story_ids = {story.story_id for story in references}
+    # A row that names no album has its story id in that place.
+    names_albums = any(story.album_id != story.story_id for story in predictions)
+    if names_albums and keys <= album_ids:
+        return False
+    return len(keys & story_ids) > len(keys) / 2
 
 
-def _by_window(stories: Sequence[Told]) -> list[Told]:
-    """A user's long story is told in windows, and each is held to the reference for its own photos."""
+def _key_by_window(stories: Sequence[Told]) -> list[Told]:
+    """Keys stories by their photos: a user's long story is told in windows, and each has a reference of its own."""
     if not all(story.photos for story in stories):
         raise UserError("--predictions: to be scored against your own stories, each needs its photos, as in jsonl")
     return [dataclasses.replace(story, album_id=" ".join(story.photos or ())) for story in stories]

@@ -1,4 +1,4 @@
-"""Metrics as statistics for each story and a function of their sums, so that one bootstrap serves them all."""
+"""Defines each metric as statistics for each story and a function of their sums, so that one bootstrap serves all."""
 
 import collections
 import dataclasses
@@ -11,48 +11,53 @@ from jaxtyping import Float
 
 from vst_jax.errors import UserError
 
-ORDERS = (1, 2, 3, 4)
+ORDERS = (1, 2, 3, 4)  # BLEU and Dist-n count n-grams of these lengths.
+
 _RESAMPLES = 1000
 
 
-def _ratio(sums: np.ndarray) -> np.ndarray:
+def _ratio(sums: Float[np.ndarray, "*draws 2"]) -> Float[np.ndarray, "*draws"]:
     return sums[..., 0] / np.maximum(sums[..., 1], 1e-12)
 
 
 @dataclasses.dataclass(frozen=True)
 class Metric:
+    """A score that can be computed anew for any resample of its stories.
+
+    Attributes:
+        statistics: A row of numbers for each story.
+        of_sums: Gives the score, out of one, from the sum of the rows. By default it divides two columns.
+    """
+
     statistics: Float[np.ndarray, "stories columns"]
     of_sums: Callable[[np.ndarray], np.ndarray] = _ratio
 
     def value(self) -> float:
+        """Returns the score, out of 100."""
         return 100 * float(self.of_sums(self.statistics.sum(axis=0)))
 
     def interval(self) -> tuple[float, float]:
-        """The 95% percentile interval, resampling stories."""
-        count = len(self.statistics)
-        draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
-        low, high = 100 * np.percentile(self.of_sums(draws @ self.statistics), [2.5, 97.5])
+        """Returns the 95% percentile interval, resampling stories."""
+        story_count = len(self.statistics)
+        chances = np.full(story_count, 1 / story_count)
+        times_drawn = np.random.default_rng(0).multinomial(story_count, chances, _RESAMPLES)
+        resampled_scores = self.of_sums(times_drawn @ self.statistics)
+        low, high = 100 * np.percentile(resampled_scores, [2.5, 97.5])
         return float(low), float(high)
 
 
 def summary(found: Mapping[str, Metric]) -> dict[str, Any]:
-    """Each metric's value by its name, and under `intervals` its interval."""
+    """Returns each metric's value by its name, and under "intervals" its interval."""
+    values = {name: metric.value() for name, metric in found.items()}
     intervals = {name: metric.interval() for name, metric in found.items()}
-    return {name: metric.value() for name, metric in found.items()} | {"intervals": intervals}
-
-
-def _mean(scores: Sequence[float]) -> Metric:
-    return Metric(np.column_stack([scores, np.ones(len(scores))]))
-
-
-def _bleu(order: int, sums: np.ndarray) -> np.ndarray:
-    length, reference, guessed, correct = sums[..., 0], sums[..., 1], sums[..., 2:6], sums[..., 6:]
-    precision = (correct / np.maximum(guessed, 1))[..., :order].prod(axis=-1) ** (1 / order)
-    return precision * np.exp(np.minimum(0, 1 - reference / np.maximum(length, 1)))
+    return values | {"intervals": intervals}
 
 
 def overlap(texts: Sequence[str], references: Sequence[list[str]]) -> dict[str, Metric]:
-    """Corpus BLEU, ROUGE-L and CIDEr-D of tokenised text. CIDEr's document frequencies stay the whole corpus's."""
+    """Returns corpus BLEU, ROUGE-L and CIDEr-D of tokenised text.
+
+    In a resample, CIDEr's document frequencies stay the whole corpus's.
+    """
     try:
         from pycocoevalcap.bleu.bleu_scorer import cook_refs, cook_test
         from pycocoevalcap.cider.cider import Cider
@@ -60,32 +65,78 @@ def overlap(texts: Sequence[str], references: Sequence[list[str]]) -> dict[str, 
     except ImportError as error:
         raise UserError("scoring needs pycocoevalcap: install vst_jax with its [metrics] extra") from error
 
-    cooked = (cook_test(text, cook_refs(own), eff="closest") for text, own in zip(texts, references, strict=True))
-    counts = np.array([[row["testlen"], row["reflen"], *row["guess"], *row["correct"]] for row in cooked], float)
-    gold, told = dict(enumerate(references)), {index: [text] for index, text in enumerate(texts)}
-    return {f"bleu_{order}": Metric(counts, functools.partial(_bleu, order)) for order in ORDERS} | {
-        "rouge_l": _mean(Rouge().compute_score(gold, told)[1]),
-        "cider_d": _mean(Cider().compute_score(gold, told)[1]),
-    }
+    bleu_rows = []
+    for text, story_references in zip(texts, references, strict=True):
+        counts = cook_test(text, cook_refs(story_references), eff="closest")
+        bleu_rows.append([counts["testlen"], counts["reflen"], *counts["guess"], *counts["correct"]])
+    bleu_statistics = np.array(bleu_rows, float)
+    bleu = {f"bleu_{order}": Metric(bleu_statistics, functools.partial(_bleu, order)) for order in ORDERS}
+
+    references_by_id = dict(enumerate(references))
+    texts_by_id = {number: [text] for number, text in enumerate(texts)}
+    _, rouge_scores = Rouge().compute_score(references_by_id, texts_by_id)
+    _, cider_scores = Cider().compute_score(references_by_id, texts_by_id)
+    return bleu | {"rouge_l": _mean(rouge_scores), "cider_d": _mean(cider_scores)}
+
+
+def _bleu(order: int, sums: Float[np.ndarray, "*draws 10"]) -> Float[np.ndarray, "*draws"]:
+    text_length = sums[..., 0]
+    reference_length = sums[..., 1]
+    ngrams = sums[..., 2:6]
+    matched_ngrams = sums[..., 6:]
+    precisions = matched_ngrams / np.maximum(ngrams, 1)
+    geometric_mean = precisions[..., :order].prod(axis=-1) ** (1 / order)
+    brevity_penalty = np.exp(np.minimum(0, 1 - reference_length / np.maximum(text_length, 1)))
+    return geometric_mean * brevity_penalty
+
+
+def _mean(scores: Sequence[float]) -> Metric:
+    return Metric(np.column_stack([scores, np.ones(len(scores))]))
 
 
 def distinct(texts: Sequence[str]) -> dict[str, Metric]:
-    """Dist-n. Each use of an n-gram holds an equal share of it, so a resampled story does not count as a repeat."""
-    metrics, stories = {}, [text.split() for text in texts]
-    for order in ORDERS:
-        grams = [[tuple(words[at : at + order]) for at in range(len(words) - order + 1)] for words in stories]
-        uses = collections.Counter(gram for own in grams for gram in own)
-        metrics[f"dist_{order}"] = Metric(np.array([[sum(1 / uses[gram] for gram in own), len(own)] for own in grams]))
-    return metrics
+    """Returns Dist-n of tokenised text: the number of distinct n-grams over the number of all."""
+    stories = [text.split() for text in texts]
+    return {f"dist_{order}": _distinct_ngrams(stories, order) for order in ORDERS}
+
+
+def _distinct_ngrams(stories: list[list[str]], order: int) -> Metric:
+    ngrams_by_story = [_ngrams(words, order) for words in stories]
+    uses = collections.Counter(ngram for ngrams in ngrams_by_story for ngram in ngrams)
+    rows = []
+    for ngrams in ngrams_by_story:
+        # Each use of an n-gram holds an equal share of it, so a resampled story does not count as a repeat.
+        shares = sum(1 / uses[ngram] for ngram in ngrams)
+        rows.append([shares, len(ngrams)])
+    return Metric(np.array(rows))
+
+
+def _ngrams(words: list[str], order: int) -> list[tuple[str, ...]]:
+    return [tuple(words[start : start + order]) for start in range(len(words) - order + 1)]
 
 
 def concept_overlap(name: str, picked: Sequence[set[str]], gold: Sequence[list[set[str]]]) -> dict[str, Metric]:
-    """Precision, recall and F of word sets, each story against the reference that gives it the best F."""
+    """Returns precision, recall and F of word sets, each story against the reference that gives it the best F.
 
-    def counts(words: set[str], references: list[set[str]]) -> tuple[int, int, int]:
-        best = max(references, key=lambda other: len(words & other) / max(len(words) + len(other), 1))
-        return len(words & best), len(words), len(best)
+    Args:
+        name: The start of the metrics' names, which end in `_p`, `_r` and `_f`.
+        picked: Each story's words.
+        gold: For each story, the words of each of its references.
+    """
+    rows = []
+    for words, references in zip(picked, gold, strict=False):
+        reference = _closest_reference(words, references)
+        rows.append([len(words & reference), len(words), len(reference)])
+    hits, picked_counts, gold_counts = np.array(rows, float).T
+    return {
+        f"{name}_p": Metric(np.column_stack([hits, picked_counts])),
+        f"{name}_r": Metric(np.column_stack([hits, gold_counts])),
+        f"{name}_f": Metric(np.column_stack([2 * hits, picked_counts + gold_counts])),
+    }
 
-    hits, picks, wanted = np.array(list(map(counts, picked, gold)), float).T
-    columns = {"p": (hits, picks), "r": (hits, wanted), "f": (2 * hits, picks + wanted)}
-    return {f"{name}_{letter}": Metric(np.column_stack(pair)) for letter, pair in columns.items()}
+
+def _closest_reference(words: set[str], references: list[set[str]]) -> set[str]:
+    def f_score(reference: set[str]) -> float:
+        return 2 * len(words & reference) / max(len(words) + len(reference), 1)
+
+    return max(references, key=f_score)

@@ -1,4 +1,4 @@
-"""`vst evaluate`: which story is held to which references, and the scores."""
+"""Pairs each story with its references and scores it, for `vst evaluate`."""
 
 import collections
 import logging
@@ -15,67 +15,123 @@ from vst_jax.text.lemmas import concepts_in
 from vst_jax.text.prose import cleaned
 from vst_jax.text.treebank import tokenise
 
-MAX_TOKENS = 2000  # Of a story; VIST's longest has under 400. ROUGE-L and METEOR take time by its square.
+_logger = logging.getLogger(__name__)
 
-
-def _group(stories: Sequence[Told], protocol: str, flag: str) -> dict[str, list[Told]]:
-    groups = collections.defaultdict(list)
-    for story in stories:
-        if protocol == "challenge" and story.photos is None:
-            raise UserError(f"{flag}: the challenge protocol needs each story's photos, and this layout has none")
-        sequence = f" (photos {' '.join(story.photos or ())})" if protocol == "challenge" else ""
-        groups[story.album_id + sequence].append(story)
-    return groups
-
-
-def _tokenised(story: Told) -> str:
-    tokens = tokenise(cleaned(story.text or "", f"album {story.album_id}"))
-    if len(tokens) > MAX_TOKENS:
-        raise UserError(f"album {story.album_id}: a story of {len(tokens)} tokens is past the limit of {MAX_TOKENS}")
-    return " ".join(tokens)
-
-
-def _concept_metrics(told: list[Told], references: list[list[str]]) -> dict[str, metrics.Metric]:
-    """Recall over all gold words, as `concept_*`, and the paper's, over the gold candidates, as `candidate_*`."""
-    if not any(story.concepts for story in told):
-        return {}
-    picked = [set(concepts_in(" ".join(story.concepts or ()))) for story in told]
-    gold = [[set(concepts_in(text)) for text in own] for own in references]
-    found = metrics.concept_overlap("concept", picked, gold)
-    if all(story.candidates is not None for story in told):
-        # A selector that may go beyond the candidates gets credit for what it finds there.
-        pools = [words.union(story.candidates or ()) for words, story in zip(picked, told, strict=True)]
-        within = [[words & pool for words in own] for own, pool in zip(gold, pools, strict=True)]
-        found |= metrics.concept_overlap("candidate", picked, within)
-    return found
+# ROUGE-L and METEOR take time by the square of a story's length. VIST's longest story has under 400 tokens.
+MAX_TOKENS = 2000
 
 
 def evaluate(
     predictions: Sequence[Told], references: Sequence[Told], protocol: str = "album", with_meteor: bool = True
 ) -> dict[str, Any]:
-    """Scores the first story of each album, or of each photo sequence, against all its references."""
-    predictions, references = matched(predictions, references)
-    predicted, gold = _group(predictions, protocol, "--predictions"), _group(references, protocol, "--references")
-    if unknown := [key for key in predicted if key not in gold]:
-        hint = "" if references[0].story_id else "; if these are story ids, give VIST's own files as the references"
-        raise UserError(f"--references has no story for {len(unknown)} predicted albums: {some_of(unknown)}{hint}")
-    if blank := [key for key in predicted if not all(story.text and story.text.strip() for story in gold[key])]:
-        raise UserError(f"--references has an empty story for albums {some_of(blank)}")
-    if missing := [key for key in gold if key not in predicted]:
-        message = "%d of the %d in the references have no prediction, and are not scored: %s"
-        logging.getLogger(__name__).warning(message, len(missing), len(gold), some_of(missing))
+    """Scores the first story of each album, or of each photo sequence, against all its references.
 
-    told = [stories[0] for stories in predicted.values()]
-    own = [list(map(_tokenised, gold[key])) for key in predicted]
-    result: dict[str, Any] = {"protocol": protocol, "stories": len(told)}
-    if all(story.caption_photos is not None for story in told):
-        result["photos"] = sum(len(story.photos or ()) for story in told)
-        result["caption_photos"] = sum(story.caption_photos or 0 for story in told)
-    found = {}
-    if any(story.text is not None for story in told):
-        texts = list(map(_tokenised, told))
-        found = metrics.overlap(texts, own) | metrics.distinct(texts)
-        scores = meteor(texts, own) if with_meteor else None
-        result["meteor"] = scores and (statistics.fmean(scores[1]) if protocol == "challenge" else scores[0])
-    found |= _concept_metrics(told, own)
-    return result | metrics.summary(found) | {"missing": missing}
+    Args:
+        predictions: A system's stories, its concepts, or both.
+        references: People's stories.
+        protocol: "album" to score by album, or "challenge" to score by photo sequence.
+        with_meteor: Whether to run METEOR, which needs Java.
+
+    Returns:
+        What was scored, each metric with its interval, and under "missing" the albums that have no prediction.
+    """
+    predictions, references = matched(predictions, references)
+    predicted = _group(predictions, protocol, "--predictions")
+    gold = _group(references, protocol, "--references")
+    _check_references(predicted, gold, have_story_ids=bool(references[0].story_id))
+    missing = [key for key in gold if key not in predicted]
+    if missing:
+        message = "%d of the %d in the references have no prediction, and are not scored: %s"
+        _logger.warning(message, len(missing), len(gold), some_of(missing))
+
+    stories = [group[0] for group in predicted.values()]
+    reference_texts = [_tokenised(gold[key]) for key in predicted]
+    result: dict[str, Any] = {"protocol": protocol, "stories": len(stories)}
+    result |= _photo_counts(stories)
+
+    scores: dict[str, metrics.Metric] = {}
+    if any(story.text is not None for story in stories):
+        texts = _tokenised(stories)
+        scores |= metrics.overlap(texts, reference_texts)
+        scores |= metrics.distinct(texts)
+        result["meteor"] = _meteor_score(texts, reference_texts, protocol) if with_meteor else None
+    scores |= _concept_metrics(stories, reference_texts)
+    return result | metrics.summary(scores) | {"missing": missing}
+
+
+def _group(stories: Sequence[Told], protocol: str, flag: str) -> dict[str, list[Told]]:
+    """Returns the stories of each album or photo sequence, under a key that can name it in a message."""
+    groups = collections.defaultdict(list)
+    for story in stories:
+        key = story.album_id
+        if protocol == "challenge":
+            if story.photos is None:
+                raise UserError(f"{flag}: the challenge protocol needs each story's photos, and this layout has none")
+            key += f" (photos {' '.join(story.photos)})"
+        groups[key].append(story)
+    return groups
+
+
+def _check_references(predicted: dict[str, list[Told]], gold: dict[str, list[Told]], have_story_ids: bool) -> None:
+    """Refuses references that have no story, or an empty one, for something that was predicted."""
+    unknown = [key for key in predicted if key not in gold]
+    if unknown:
+        hint = "" if have_story_ids else "; if these are story ids, give VIST's own files as the references"
+        raise UserError(f"--references has no story for {len(unknown)} predicted albums: {some_of(unknown)}{hint}")
+    blank = [key for key in predicted if any(_is_blank(story) for story in gold[key])]
+    if blank:
+        raise UserError(f"--references has an empty story for albums {some_of(blank)}")
+
+
+def _is_blank(story: Told) -> bool:
+    return not story.text or story.text.isspace()
+
+
+def _tokenised(stories: Sequence[Told]) -> list[str]:
+    """Returns each story's tokens, joined by spaces."""
+    texts = []
+    for story in stories:
+        where = f"album {story.album_id}"
+        tokens = tokenise(cleaned(story.text or "", where))
+        if len(tokens) > MAX_TOKENS:
+            raise UserError(f"{where}: a story of {len(tokens)} tokens is past the limit of {MAX_TOKENS}")
+        texts.append(" ".join(tokens))
+    return texts
+
+
+def _photo_counts(stories: Sequence[Told]) -> dict[str, int]:
+    """Returns how many photos there were, and how many of them were captions, if every story says so."""
+    if any(story.caption_photos is None for story in stories):
+        return {}
+    return {
+        "photos": sum(len(story.photos or ()) for story in stories),
+        "caption_photos": sum(story.caption_photos or 0 for story in stories),
+    }
+
+
+def _meteor_score(texts: list[str], references: list[list[str]], protocol: str) -> float | None:
+    scores = meteor(texts, references)
+    if scores is None:
+        return None
+    corpus_score, story_scores = scores
+    return statistics.fmean(story_scores) if protocol == "challenge" else corpus_score
+
+
+def _concept_metrics(stories: list[Told], references: list[list[str]]) -> dict[str, metrics.Metric]:
+    """Returns scores over all gold words, as `concept_*`, and the paper's, over gold candidates, as `candidate_*`."""
+    if not any(story.concepts for story in stories):
+        return {}
+    picked = [set(concepts_in(" ".join(story.concepts or ()))) for story in stories]
+    gold = []
+    for texts in references:
+        gold.append([set(concepts_in(text)) for text in texts])
+    scores = metrics.concept_overlap("concept", picked, gold)
+    if any(story.candidates is None for story in stories):
+        return scores
+
+    gold_candidates = []
+    for story, picked_words, gold_sets in zip(stories, picked, gold, strict=True):
+        # A selector that may go beyond the candidates gets credit for what it finds there.
+        candidates = picked_words.union(story.candidates or ())
+        gold_candidates.append([words & candidates for words in gold_sets])
+    return scores | metrics.concept_overlap("candidate", picked, gold_candidates)
