@@ -1,25 +1,32 @@
-"""Figures, tables and pages, drawn from plain records. All but the pages need the `notebooks` extra."""
+"""Draws figures, tables and pages from plain records. All but the pages need the `notebooks` extra."""
 
 import importlib
 from typing import Any
 
 from vst_jax.errors import UserError
 
-_HOMES = {
-    "heatmaps": ("correlation_map", "photo_maps", "compare_maps"),
-    "graphs": ("clique_graph", "cliques_against_tau"),
-    "reasons": ("attention", "origins"),
-    "exports": ("labelled", "to_networkx"),
-    "pages": ("story_page", "gallery"),
+_MODULE_OF = {
+    "correlation_map": "heatmaps",
+    "photo_maps": "heatmaps",
+    "compare_maps": "heatmaps",
+    "clique_graph": "graphs",
+    "cliques_against_tau": "graphs",
+    "attention": "reasons",
+    "origins": "reasons",
+    "labelled": "exports",
+    "to_networkx": "exports",
+    "story_page": "pages",
+    "gallery": "pages",
 }
-__all__ = [name for names in _HOMES.values() for name in names]
+__all__ = list(_MODULE_OF)
 
 
 def __getattr__(name: str) -> Any:
-    # Imported when asked for, so that a page needs no plotting library.
-    for module in (module for module, names in _HOMES.items() if name in names):
-        try:
-            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
-        except ModuleNotFoundError as error:
-            raise UserError(f"report.{name} needs {error.name}; install vst_jax with its [notebooks] extra") from error
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    """Imports a function when it is asked for, so that a page needs no plotting library."""
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    try:
+        module = importlib.import_module(f"{__name__}.{_MODULE_OF[name]}")
+    except ModuleNotFoundError as error:
+        raise UserError(f"report.{name} needs {error.name}; install vst_jax with its [notebooks] extra") from error
+    return getattr(module, name)

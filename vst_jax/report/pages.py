@@ -1,4 +1,7 @@
-"""Self-contained HTML. Every name and story goes through the templates' escaping, and no photo keeps its metadata."""
+"""Renders stories as self-contained HTML.
+
+Every name and story goes through the templates' escaping, and no photo keeps its metadata.
+"""
 
 import base64
 import io
@@ -17,86 +20,98 @@ from vst_jax.text import prose
 from vst_jax.text.lemmas import concept
 from vst_jax.types.stories import StoryRecord
 
-_SHOWN = 7  # Candidates a photo on the page's maps.
+_SHOWN_CANDIDATES_PER_PHOTO = 7
+# These limit the longer side of a photo, in pixels.
+_PAGE_PHOTO_SIDE = 720
+_FRAGMENT_PHOTO_SIDE = 360
+_GALLERY_PHOTO_SIDE = 240
+
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("vst_jax.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
 
 
-def _embedded(photo: Photo, side: int) -> str:
-    image = open_photo(photo, side // 2)
-    image.thumbnail((side, side))
-    Image.fromarray(np.asarray(image)).save(data := io.BytesIO(), "JPEG", quality=75)  # From the pixels alone.
-    return f"data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}"
-
-
-def _marked(passage: str, planned: Sequence[str]) -> list[tuple[str, bool]]:
-    """The passage in pieces, each with whether it is a planned word."""
-    # A user's phrase is marked word by word.
-    planned = [word for word in " ".join(planned).split() if word not in prose.FUNCTION_WORDS]
-    return [
-        (piece, piece in planned or concept(piece.lower()) in planned) for piece in re.split(r"(\w+)", passage) if piece
-    ]
-
-
-def _passages(
-    photos: Sequence[Photo | None], names: Sequence[str | None], record: Mapping[str, Any], side: int
-) -> list[dict[str, Any]]:
-    return [
-        {
-            "image": None if photo is None else _embedded(photo, side),
-            "name": name and prose.cleaned(Path(name).name),
-            "pieces": _marked(passage, concepts),
-            "tags": tags,
-            "concepts": concepts,
-        }
-        for photo, name, passage, tags, concepts in zip(
-            photos, names, record["sentences"], record["tags"], record["concepts"], strict=True
-        )
-    ]
-
-
-def _window(maps: Maps, places: list[int]) -> dict[str, Any]:
-    nodes = maps.strongest(_SHOWN, eligible=True)
-    return {
-        "nodes": [{"photo": places[photo] + 1, "word": word} for photo, word in map(maps.node, nodes)],
-        "chosen": np.isin(nodes, maps.clique).tolist(),
-        "m_c": maps.m_c[np.ix_(nodes, nodes)].astype(float).tolist(),
-        "tau": maps.tau,
-    }
-
-
 def story_fragment(story: StoryRecord) -> str:
-    """For a notebook."""
-    return _TEMPLATES.get_template("fragment.html").render(
-        passages=_passages(story.seen.photos, story.photos, vars(story), 360)
-    )
+    """Returns the photos and the story as a piece of HTML for a notebook."""
+    passages = _passages(story.seen.photos, story.photos, vars(story), _FRAGMENT_PHOTO_SIDE)
+    return _TEMPLATES.get_template("fragment.html").render(passages=passages)
 
 
 def story_page(story: StoryRecord) -> str:
-    """The photos and the story, the plan, M_C as a heat map, and the graph under a τ slider."""
-    places = [own for own, _ in story.seen.windows]
-    return _TEMPLATES.get_template("story.html").render(
-        passages=_passages(story.seen.photos, story.photos, vars(story), 720),
-        persona=story.persona,
-        windows=list(map(_window, story.windows, places)),
-    )
+    """Returns a page with the photos and the story, the plan, M_C as a heat map, and the graph under a τ slider."""
+    passages = _passages(story.seen.photos, story.photos, vars(story), _PAGE_PHOTO_SIDE)
+    # A story has no maps unless its selector is MCSM.
+    windows = [_window(maps, places) for maps, (places, _) in zip(story.windows, story.seen.windows, strict=False)]
+    return _TEMPLATES.get_template("story.html").render(passages=passages, persona=story.persona, windows=windows)
 
 
 def gallery(
     records: Iterable[Mapping[str, Any]], references: Mapping[str, Sequence[str]], files: Mapping[str, Path]
 ) -> str:
-    """`vst generate`'s records, each album's first, beside people's stories; with the photos that are in `files`."""
-    firsts: dict[str, Mapping[str, Any]] = {}
+    """Returns a page with each album's first story beside people's.
+
+    Args:
+        records: The stories, as `vst generate` writes them.
+        references: People's stories, by album id.
+        files: The photos' files, by photo id. A photo that is not among them is not shown.
+    """
+    first_records: dict[str, Mapping[str, Any]] = {}
     for record in records:
-        firsts.setdefault(record["album_id"], record)
-    albums = [
-        {
-            "id": album,
+        first_records.setdefault(record["album_id"], record)
+
+    albums = []
+    for album_id, record in first_records.items():
+        photos = [files.get(photo_id) for photo_id in record["photos"]]
+        album = {
+            "id": album_id,
             "persona": record.get("persona"),
-            "passages": _passages(list(map(files.get, record["photos"])), record["photos"], record, 240),
-            "references": references.get(album, []),
+            "passages": _passages(photos, record["photos"], record, _GALLERY_PHOTO_SIDE),
+            "references": references.get(album_id, []),
         }
-        for album, record in firsts.items()
-    ]
+        albums.append(album)
     return _TEMPLATES.get_template("gallery.html").render(albums=albums)
+
+
+def _passages(
+    photos: Sequence[Photo | None], names: Sequence[str | None], record: Mapping[str, Any], side: int
+) -> list[dict[str, Any]]:
+    """Returns what the templates show for each photo. `record` has the story's sentences, tags and concepts."""
+    rows = zip(photos, names, record["sentences"], record["tags"], record["concepts"], strict=True)
+    return [
+        {
+            "image": None if photo is None else _data_url(photo, side),
+            "name": prose.cleaned(Path(name).name) if name else None,
+            "pieces": _marked_pieces(passage, concepts),
+            "tags": tags,
+            "concepts": concepts,
+        }
+        for photo, name, passage, tags, concepts in rows
+    ]
+
+
+def _data_url(photo: Photo, side: int) -> str:
+    image = open_photo(photo, side // 2)
+    image.thumbnail((side, side))
+    without_metadata = Image.fromarray(np.asarray(image))
+    jpeg = io.BytesIO()
+    without_metadata.save(jpeg, "JPEG", quality=75)
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
+
+
+def _marked_pieces(passage: str, concepts: Sequence[str]) -> list[tuple[str, bool]]:
+    """Returns the passage in pieces, each with whether it is a planned word."""
+    # A user's phrase is marked word by word.
+    planned = set(" ".join(concepts).split()) - prose.FUNCTION_WORDS
+    pieces = [piece for piece in re.split(r"(\w+)", passage) if piece]
+    return [(piece, piece in planned or concept(piece.lower()) in planned) for piece in pieces]
+
+
+def _window(maps: Maps, places_in_album: list[int]) -> dict[str, Any]:
+    """Returns what the page's script needs to draw one window's maps."""
+    nodes = maps.strongest(_SHOWN_CANDIDATES_PER_PHOTO, eligible=True)
+    return {
+        "nodes": [{"photo": places_in_album[photo] + 1, "word": word} for photo, word in map(maps.node, nodes)],
+        "chosen": np.isin(nodes, maps.clique).tolist(),
+        "m_c": maps.m_c[np.ix_(nodes, nodes)].astype(float).tolist(),
+        "tau": maps.tau,
+    }
