@@ -1,4 +1,4 @@
-"""A GRU over a sequence."""
+"""The GRU layer that the models run over sequences."""
 
 import flax.linen as nn
 import jax
@@ -9,16 +9,19 @@ from jaxtyping import Bool, Float
 from vst_jax.nn.layers import Linear, project
 
 
-def _update(state: Array, from_input: Array, from_state: Array) -> Array:
-    """A GRU step (Cho et al. 2014), given the input's and the state's projections onto the three gates."""
+def _next_state(
+    state: Float[Array, "batch width"], from_input: Float[Array, "batch gates"], from_state: Float[Array, "batch gates"]
+) -> Float[Array, "batch width"]:
+    """Takes a GRU step (Cho et al. 2014), given the input's and the state's projections onto the three gates."""
     input_reset, input_update, input_new = jnp.split(from_input, 3, axis=-1)
     state_reset, state_update, state_new = jnp.split(from_state, 3, axis=-1)
-    reset, update = nn.sigmoid(input_reset + state_reset), nn.sigmoid(input_update + state_update)
+    reset = nn.sigmoid(input_reset + state_reset)
+    update = nn.sigmoid(input_update + state_update)
     return (1 - update) * jnp.tanh(input_new + reset * state_new) + update * state
 
 
 class Gru(nn.Module):
-    """Projects all the inputs at once, which leaves one product a step inside the scan."""
+    """A GRU layer that projects all its inputs at once, which leaves one product for each step of the scan."""
 
     width: int
     dtype: str
@@ -31,14 +34,25 @@ class Gru(nn.Module):
         mask: Bool[Array, "batch length"] | None = None,
         constant: Float[Array, "batch gates"] | float = 0.0,
     ) -> Float[Array, "batch length width"]:
-        """The state after each input. `constant` is the projection of an input that is the same at every step."""
-        gates = Linear(3 * self.width, self.dtype, name="input")(inputs).swapaxes(0, 1) + constant
-        matrix = self.param("recurrent", nn.initializers.lecun_normal(), (self.width, 3 * self.width))
-        matrix = matrix.astype(self.dtype)
+        """Returns the state after each input.
 
-        def step(state: Array, now: tuple[Array, Array | None]) -> tuple[Array, Array]:
-            updated = _update(state, now[0], project(state, matrix, self.dtype))
-            state = updated if now[1] is None else jnp.where(now[1][:, None], updated, state)
-            return state, state
+        Args:
+            state: The state before the first input.
+            inputs: The sequences to read.
+            mask: Where it is false, the state stands still.
+            constant: The projection onto the gates of an input that is the same at every step.
+        """
+        from_inputs = Linear(3 * self.width, self.dtype, name="input")(inputs).swapaxes(0, 1) + constant
+        recurrent = self.param("recurrent", nn.initializers.lecun_normal(), (self.width, 3 * self.width))
+        recurrent = recurrent.astype(self.dtype)
 
-        return jax.lax.scan(step, state, (gates, None if mask is None else mask.T))[1].swapaxes(0, 1)
+        def step(state: Array, step_inputs: tuple[Array, Array | None]) -> tuple[Array, Array]:
+            from_input, is_present = step_inputs
+            next_state = _next_state(state, from_input, project(state, recurrent, self.dtype))
+            if is_present is not None:
+                next_state = jnp.where(is_present[:, None], next_state, state)
+            return next_state, next_state
+
+        mask_by_step = None if mask is None else mask.T
+        _, states = jax.lax.scan(step, state, (from_inputs, mask_by_step))
+        return states.swapaxes(0, 1)

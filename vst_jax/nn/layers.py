@@ -1,4 +1,7 @@
-"""Layers that the models share. Matrix products take `dtype` inputs; everything between them is float32."""
+"""The layers that the models share.
+
+Matrix products take `dtype` inputs, and everything between them is float32.
+"""
 
 import functools
 from typing import Any
@@ -10,7 +13,7 @@ from jax import Array
 from jaxtyping import Bool, Float
 
 KeysValues = tuple[Float[Array, "batch heads size length"], Float[Array, "batch heads length size"]]
-MASKED = -1e9  # Finite, so that a row with nothing to attend to gives no NaN.
+MASKED = -1e9  # It is finite, so that a row with nothing to attend to gives no NaN.
 BLOCK = 256  # The searches take logits in blocks of so many, and must pad those that do not come so.
 LORA_SCALE = 2.0
 ACTIVATIONS: dict[str, Any] = {  # By their names in Hugging Face configs.
@@ -20,27 +23,29 @@ ACTIVATIONS: dict[str, Any] = {  # By their names in Hugging Face configs.
 }
 
 
-def _dot(spec: str, a: Array, b: Array, dtype: str) -> Array:
+def _einsum(spec: str, a: Array, b: Array, dtype: str) -> Array:
     return jnp.einsum(spec, a.astype(dtype), b.astype(dtype), preferred_element_type=jnp.float32)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 3))
 def product(spec: str, a: Array, b: Array, dtype: str) -> Array:
-    """An einsum of two arrays in `dtype` with a float32 result. JAX's own gradient would run in float32."""
-    return _dot(spec, a, b, dtype)
+    """Computes an einsum of two arrays in `dtype`, with a float32 result.
+
+    It has a gradient of its own, which also multiplies in `dtype`. JAX's would run in float32.
+    """
+    return _einsum(spec, a, b, dtype)
 
 
 def _product_forward(spec: str, a: Array, b: Array, dtype: str) -> tuple[Array, tuple[Array, Array]]:
-    return _dot(spec, a, b, dtype), (a, b)
+    return _einsum(spec, a, b, dtype), (a, b)
 
 
 def _product_backward(spec: str, dtype: str, saved: tuple[Array, Array], grad: Array) -> tuple[Array, Array]:
     a, b = saved
-    left, right, out = spec.replace("->", ",").split(",")
-    return (
-        _dot(f"{out},{right}->{left}", grad, b, dtype).astype(a.dtype),
-        _dot(f"{left},{out}->{right}", a, grad, dtype).astype(b.dtype),
-    )
+    a_axes, b_axes, result_axes = spec.replace("->", ",").split(",")
+    a_grad = _einsum(f"{result_axes},{b_axes}->{a_axes}", grad, b, dtype).astype(a.dtype)
+    b_grad = _einsum(f"{a_axes},{result_axes}->{b_axes}", a, grad, dtype).astype(b.dtype)
+    return a_grad, b_grad
 
 
 product.defvjp(_product_forward, _product_backward)
@@ -48,11 +53,12 @@ product.defvjp(_product_forward, _product_backward)
 
 def project(x: Array, matrix: Array, dtype: str, spec: str = "ni,io->no") -> Array:
     """Multiplies the last axis by a matrix, as one two-dimensional product."""
-    return product(spec, x.reshape(-1, x.shape[-1]), matrix, dtype).reshape(*x.shape[:-1], -1)
+    rows = x.reshape(-1, x.shape[-1])
+    return product(spec, rows, matrix, dtype).reshape(*x.shape[:-1], -1)
 
 
 class Linear(nn.Module):
-    """A dense layer, plus a low-rank update where the `lora` collection holds one for it."""
+    """A dense layer that adds a low-rank update if the `lora` collection holds one for it."""
 
     features: int
     dtype: str = "float32"
@@ -60,6 +66,7 @@ class Linear(nn.Module):
 
     @nn.compact
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch features"]:
+        """Projects the last axis of `x` to `features` values."""
         kernel = self.param("kernel", self.kernel_init, (x.shape[-1], self.features))
         y = project(x, kernel, self.dtype) + self.param("bias", nn.initializers.zeros, (self.features,))
         if self.has_variable("lora", "down"):
@@ -73,7 +80,7 @@ def _split_heads(x: Float[Array, "batch length width"], heads: int) -> Float[Arr
 
 
 def keys_values(keys: Float[Array, "batch length width"], values: Array, heads: int) -> KeysValues:
-    """As `attend` reads them fastest: each with the axis that is summed over before the last."""
+    """Splits keys and values into heads, each with the axis that `attend` sums over before the last, for speed."""
     return _split_heads(keys, heads).swapaxes(-1, -2), _split_heads(values, heads)
 
 
@@ -83,26 +90,33 @@ def attend(
     dtype: str,
     mask: Bool[Array, "#batch 1 #queries length"] | None = None,
 ) -> Float[Array, "batch queries width"]:
-    """Scaled dot-product attention."""
+    """Applies scaled dot-product attention. A query sees the keys for which `mask` is true."""
     keys, values = source
+    heads, head_size = keys.shape[1:3]
+    scaled_query = _split_heads(query, heads) * head_size**-0.5
+    scores = _product_by_head(scaled_query, keys, dtype)
+    if mask is not None:
+        scores = jnp.where(mask, scores, MASKED)
+    attended = _product_by_head(jax.nn.softmax(scores), values, dtype)
+    return attended.swapaxes(1, 2).reshape(query.shape)
 
-    def times(rows: Array, matrices: Array) -> Array:
-        if rows.shape[2] == 1 and dtype == "float32":  # As a product of single rows, it would take a CPU twice as long.
-            return (rows.swapaxes(2, 3) * matrices).sum(axis=2, keepdims=True)
-        return product("bhqi,bhio->bhqo", rows, matrices, dtype)
 
-    scores = times(_split_heads(query, keys.shape[1]) * keys.shape[2] ** -0.5, keys)
-    weights = jax.nn.softmax(scores if mask is None else jnp.where(mask, scores, MASKED))
-    return times(weights, values).swapaxes(1, 2).reshape(query.shape)
+def _product_by_head(
+    rows: Float[Array, "batch heads queries inputs"], matrices: Float[Array, "batch heads inputs outputs"], dtype: str
+) -> Float[Array, "batch heads queries outputs"]:
+    if rows.shape[2] == 1 and dtype == "float32":  # As a product of single rows, it would take a CPU twice as long.
+        return (rows.swapaxes(2, 3) * matrices).sum(axis=2, keepdims=True)
+    return product("bhqi,bhio->bhqo", rows, matrices, dtype)
 
 
 def dropout(module: nn.Module, x: Array, rate: float) -> Array:
-    """Dropout, active whenever the module is given a `dropout` key."""
+    """Applies dropout if the module was given a `dropout` key. The rate is rounded to a multiple of 1/256."""
     if not rate or not module.has_rng("dropout"):
         return x
-    dropped = round(256 * rate)  # A byte of randomness a value costs a quarter of a float's.
-    kept = jax.random.bits(module.make_rng("dropout"), x.shape, jnp.uint8) >= dropped
-    return jnp.where(kept, x / (1 - dropped / 256), 0)
+    # Each value draws a random byte, which costs a quarter of what a random float does.
+    random_bytes = jax.random.bits(module.make_rng("dropout"), x.shape, jnp.uint8)
+    threshold = round(256 * rate)
+    return jnp.where(random_bytes >= threshold, x / (1 - threshold / 256), 0)
 
 
 def standardised(vectors: Float[Array, "*batch width"]) -> Float[Array, "*batch width"]:

@@ -1,7 +1,5 @@
 """The post-norm Transformer layer that BART and BERT share."""
 
-import functools
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -12,11 +10,12 @@ from vst_jax.nn.layers import ACTIVATIONS, KeysValues, Linear, attend, dropout, 
 
 
 def layer_norm(epsilon: float = 1e-5, name: str | None = None) -> nn.LayerNorm:
+    """Returns a layer norm that takes the variance around the mean, which rounds less than Flax's default."""
     return nn.LayerNorm(epsilon, use_fast_variance=False, name=name)
 
 
 class Layer(nn.Module):
-    """An encoder layer or, given a memory to attend to, a decoder layer."""
+    """A Transformer layer that acts as an encoder's or, given a memory to attend to, as a decoder's."""
 
     heads: int
     hidden: int
@@ -33,27 +32,53 @@ class Layer(nn.Module):
         memory: tuple[KeysValues, Array] | None = None,
         cache: KeysValues | None = None,
         position: Array | int = 0,
+    ) -> tuple[Float[Array, "rows length width"], KeysValues]:
+        """Returns the layer's output, and the keys and values of its self-attention.
+
+        Args:
+            x: The input states. With a cache, each row is one token.
+            mask: The keys that each query of the self-attention may see.
+            memory: The encoder's keys and values, and their mask.
+            cache: The keys and values of earlier tokens. They are returned with those of `x` written in.
+            position: The place of the tokens of `x` in their texts, if there is a cache.
+        """
+        attended, self_keys_values = self._self_attention(x, mask, cache, position)
+        x = self._add_and_norm(x, attended, "out", "norm1")
+        if memory is not None:
+            x = self._add_and_norm(x, self._cross_attention(x, *memory), "cross_out", "cross_norm")
+        hidden = ACTIVATIONS[self.activation](Linear(self.hidden, self.dtype, name="fc1")(x))
+        return self._add_and_norm(x, hidden, "fc2", "norm2"), self_keys_values
+
+    def _self_attention(
+        self, x: Array, mask: Array, cache: KeysValues | None, position: Array | int
     ) -> tuple[Array, KeysValues]:
         width = x.shape[-1]
-
-        def add(x: Array, update: Array, linear: str, norm: str) -> Array:
-            return layer_norm(self.epsilon, norm)(
-                x + dropout(self, Linear(width, self.dtype, name=linear)(update), self.dropout)
-            )
-
-        # With a cache, the rows of a group are its queries.
-        qkv = Linear(3 * width, self.dtype, name="qkv")(x).reshape(len(cache[0] if cache else x), -1, 3 * width)
+        # With a cache, the rows of a group become its queries, since they share one pool of keys and values.
+        groups = len(x) if cache is None else len(cache[0])
+        qkv = Linear(3 * width, self.dtype, name="qkv")(x).reshape(groups, -1, 3 * width)
         query, keys, values = jnp.split(qkv, 3, axis=-1)
-        own = keys_values(keys, values, self.heads)
+        self_keys_values = keys_values(keys, values, self.heads)
         if cache is not None:
-            write = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=position * keys.shape[1])
-            own = write(cache[0], own[0].astype(self.dtype), axis=3), write(cache[1], own[1].astype(self.dtype), axis=2)
-        x = add(x, attend(query, own, self.dtype, mask).reshape(x.shape), "out", "norm1")
-        if memory is not None:
-            source, source_mask = memory
-            # The samples or beams of a story become its queries, so they share one copy of its keys and values.
-            query = Linear(width, self.dtype, name="cross_q")(x).reshape(len(source_mask), -1, width)
-            mixed = attend(query, source, self.dtype, source_mask[:, None, None])
-            x = add(x, mixed.reshape(x.shape), "cross_out", "cross_norm")
-        hidden = ACTIVATIONS[self.activation](Linear(self.hidden, self.dtype, name="fc1")(x))
-        return add(x, hidden, "fc2", "norm2"), own
+            rows_in_group = keys.shape[1]
+            self_keys_values = self._write_to_cache(cache, self_keys_values, position * rows_in_group)
+        return attend(query, self_keys_values, self.dtype, mask).reshape(x.shape), self_keys_values
+
+    def _write_to_cache(self, cache: KeysValues, new: KeysValues, start: Array | int) -> KeysValues:
+        cached_keys, cached_values = cache
+        keys, values = new
+        return (
+            jax.lax.dynamic_update_slice_in_dim(cached_keys, keys.astype(self.dtype), start, axis=3),
+            jax.lax.dynamic_update_slice_in_dim(cached_values, values.astype(self.dtype), start, axis=2),
+        )
+
+    def _cross_attention(self, x: Array, source: KeysValues, source_mask: Bool[Array, "batch source"]) -> Array:
+        width = x.shape[-1]
+        # The samples or beams of a story become its queries, so they share one copy of its keys and values.
+        query = Linear(width, self.dtype, name="cross_q")(x).reshape(len(source_mask), -1, width)
+        return attend(query, source, self.dtype, source_mask[:, None, None]).reshape(x.shape)
+
+    def _add_and_norm(self, x: Array, update: Array, linear_name: str, norm_name: str) -> Array:
+        """Projects a sublayer's result to the width of `x`, adds it to `x`, and normalises the sum."""
+        norm = layer_norm(self.epsilon, norm_name)
+        projected = Linear(x.shape[-1], self.dtype, name=linear_name)(update)
+        return norm(x + dropout(self, projected, self.dropout))
