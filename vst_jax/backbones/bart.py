@@ -1,4 +1,4 @@
-"""BART of any size (Lewis et al. 2020), with an explicit cache for decoding."""
+"""Implements BART of any size (Lewis et al. 2020), with an explicit cache for decoding."""
 
 import dataclasses
 
@@ -18,7 +18,7 @@ POSITION_OFFSET = 2  # BART's position table starts with two unused rows.
 
 @dataclasses.dataclass(frozen=True)
 class BartConfig:
-    """Names and defaults are those of the checkpoints' `config.json`."""
+    """The sizes and special tokens of a BART, with the names and defaults of the checkpoints' `config.json`."""
 
     vocab_size: int = 50_265
     d_model: int = 1024
@@ -44,33 +44,49 @@ class Cache(struct.PyTreeNode):
     and the keys and values never move.
     """
 
-    layers: list[KeysValues]  # Entry `position * group + row` of each group.
+    layers: list[KeysValues]  # A row's token is entry `position * group + row` of its group.
     visible: Bool[Array, "groups group entries"]
 
     @classmethod
     def empty(cls, config: BartConfig, dtype: str, rows: int, group: int) -> "Cache":
+        """Returns a cache with no room yet, for `rows` rows in groups of `group`."""
+        groups = rows // group
         heads = config.decoder_attention_heads
-        values = jnp.zeros((rows // group, heads, 0, config.d_model // heads), dtype)
-        return cls([(values.swapaxes(2, 3), values)] * config.decoder_layers, jnp.zeros((len(values), group, 0), bool))
+        values = jnp.zeros((groups, heads, 0, config.d_model // heads), dtype)
+        keys = values.swapaxes(2, 3)
+        return cls(layers=[(keys, values)] * config.decoder_layers, visible=jnp.zeros((groups, group, 0), bool))
 
     def grown(self, length: int) -> "Cache":
-        """With room for so many tokens a row."""
-        more = length * self.visible.shape[1] - self.visible.shape[2]
+        """Returns the cache with room for `length` tokens in each row."""
+        _, group, entries = self.visible.shape
+        new_entries = length * group - entries
 
-        def padded(x: Array, axis: int) -> Array:
-            return jnp.pad(x, [(0, more * (own == axis)) for own in range(x.ndim)])
+        def extended(array: Array, axis: int) -> Array:
+            padding = [(0, 0)] * array.ndim
+            padding[axis] = (0, new_entries)
+            return jnp.pad(array, padding)
 
-        return Cache([(padded(keys, 3), padded(values, 2)) for keys, values in self.layers], padded(self.visible, 2))
+        layers = [(extended(keys, axis=3), extended(values, axis=2)) for keys, values in self.layers]
+        return Cache(layers, extended(self.visible, axis=2))
 
     def __getitem__(self, rows: Int[Array, " rows"]) -> "Cache":
-        """Each row goes on from the named one, which is in its group. Further sets of as many rows follow suit."""
-        return self.replace(
-            visible=self.visible.reshape(-1, len(rows), self.visible.shape[-1])[:, rows].reshape(self.visible.shape)
-        )
+        """Lets each row go on from the history of the named row, which must be in its group.
+
+        If the cache holds several sets of as many rows, as it does under guidance, every set is reordered alike.
+        """
+        entries = self.visible.shape[-1]
+        by_set = self.visible.reshape(-1, len(rows), entries)
+        return self.replace(visible=by_set[:, rows].reshape(self.visible.shape))
+
+    def _visible_at(self, position: Array | int) -> Bool[Array, "groups group entries"]:
+        """Returns `visible` with each row's own entry at `position` added."""
+        _, group, entries = self.visible.shape
+        own_entries = position * group + jnp.arange(group)
+        return self.visible | (jnp.arange(entries) == own_entries[:, None])
 
 
 class Bart(nn.Module):
-    """Works on embeddings rather than tokens, so that a caller can put photos among the words."""
+    """A BART that takes embeddings rather than tokens, so that a caller can put photos among the words."""
 
     config: BartConfig
     dtype: str = "float32"
@@ -78,27 +94,31 @@ class Bart(nn.Module):
     remat: bool = False
 
     def setup(self) -> None:
-        config, init = self.config, nn.initializers.normal(self.config.d_model**-0.5)
-        positions = (config.max_position_embeddings + POSITION_OFFSET, config.d_model)
-        common = (config.activation_function, self.dtype, self.dropout)
-        layer = nn.remat(Layer) if self.remat else Layer
+        """Creates the embeddings, the two stacks of layers, and the projections of the encoder's output."""
+        config = self.config
+        init = nn.initializers.normal(config.d_model**-0.5)
+        positions_shape = (config.max_position_embeddings + POSITION_OFFSET, config.d_model)
+        layer_class = nn.remat(Layer) if self.remat else Layer
+
+        def stack(depth: int, heads: int, hidden: int) -> list[Layer]:
+            return [
+                layer_class(heads, hidden, config.activation_function, self.dtype, self.dropout) for _ in range(depth)
+            ]
+
         self.tokens = self.param("tokens", init, (config.vocab_size, config.d_model))
-        self.encoder_positions = self.param("encoder_positions", init, positions)
-        self.decoder_positions = self.param("decoder_positions", init, positions)
+        self.encoder_positions = self.param("encoder_positions", init, positions_shape)
+        self.decoder_positions = self.param("decoder_positions", init, positions_shape)
         self.logit_bias = self.param("logit_bias", nn.initializers.zeros, (1, config.vocab_size))
-        self.encoder_norm, self.decoder_norm = layer_norm(), layer_norm()
-        self.encoder = [
-            layer(config.encoder_attention_heads, config.encoder_ffn_dim, *common) for _ in range(config.encoder_layers)
-        ]
-        self.decoder = [
-            layer(config.decoder_attention_heads, config.decoder_ffn_dim, *common) for _ in range(config.decoder_layers)
-        ]
+        self.encoder_norm = layer_norm()
+        self.decoder_norm = layer_norm()
+        self.encoder = stack(config.encoder_layers, config.encoder_attention_heads, config.encoder_ffn_dim)
+        self.decoder = stack(config.decoder_layers, config.decoder_attention_heads, config.decoder_ffn_dim)
         self.cross_kv = [Linear(2 * config.d_model, self.dtype) for _ in range(config.decoder_layers)]
 
     def embed(self, tokens: Int[Array, "*batch"]) -> Float[Array, "*batch width"]:
-        return self.tokens[tokens].astype(jnp.float32) * (
-            self.config.d_model**0.5 if self.config.scale_embedding else 1
-        )
+        """Returns the tokens' embeddings, without their positions."""
+        scale = self.config.d_model**0.5 if self.config.scale_embedding else 1
+        return self.tokens[tokens].astype(jnp.float32) * scale
 
     def encode(self, x: Float[Array, "batch source width"], mask: Bool[Array, "batch source"]) -> list[KeysValues]:
         """Runs the encoder, and returns what each decoder layer will attend to."""
@@ -106,9 +126,11 @@ class Bart(nn.Module):
         x = dropout(self, self.encoder_norm(x + positions), self.dropout)
         for layer in self.encoder:
             x, _ = layer(x, mask[:, None, None])
-        heads = self.config.decoder_attention_heads
-        pairs = (jnp.split(linear(x).astype(self.dtype), 2, axis=-1) for linear in self.cross_kv)
-        return [keys_values(keys, values, heads) for keys, values in pairs]
+        memory = []
+        for linear in self.cross_kv:
+            keys, values = jnp.split(linear(x).astype(self.dtype), 2, axis=-1)
+            memory.append(keys_values(keys, values, self.config.decoder_attention_heads))
+        return memory
 
     def decode(
         self,
@@ -118,26 +140,33 @@ class Bart(nn.Module):
         cache: Cache | None = None,
         position: Array | int = 0,
     ) -> tuple[Float[Array, "rows length width"], Cache | None]:
-        """The decoder's output for whole texts or, with a cache, for one token a row at `position`.
+        """Returns the decoder's output, and the updated cache if there is one.
 
-        A story may have several consecutive rows.
+        Args:
+            x: The embeddings of whole texts or, with a cache, of one token a row. A story may have several
+                consecutive rows.
+            memory: What `encode` returned for the stories.
+            source_mask: The mask that `encode` was given.
+            cache: The keys and values of the earlier tokens.
+            position: The place of the first token of `x` in its text.
         """
         places = position + jnp.arange(x.shape[1])
-        mask = places <= places[:, None]
-        if cache is not None:
-            group, entries = cache.visible.shape[1:]
-            mask = (cache.visible | (jnp.arange(entries) == position * group + jnp.arange(group)[:, None]))[:, None]
-        x = dropout(self, self.decoder_norm(x + self.decoder_positions[POSITION_OFFSET + places]), self.dropout)
-        updated = []
+        mask = places <= places[:, None] if cache is None else cache._visible_at(position)[:, None]
+        positions = self.decoder_positions[POSITION_OFFSET + places]
+        x = dropout(self, self.decoder_norm(x + positions), self.dropout)
+        updated_layers = []
         for index, layer in enumerate(self.decoder):
-            x, stored = layer(x, mask, (memory[index], source_mask), cache.layers[index] if cache else None, position)
-            updated.append(stored)
-        return x, cache and Cache(updated, mask[:, 0])
+            layer_cache = None if cache is None else cache.layers[index]
+            x, updated = layer(x, mask, (memory[index], source_mask), layer_cache, position)
+            updated_layers.append(updated)
+        if cache is None:
+            return x, None
+        return x, Cache(updated_layers, visible=mask[:, 0])
 
     def logits(
         self, x: Float[Array, "*batch width"], kept: Int[Array, " outputs"] | None = None
     ) -> Float[Array, "*batch outputs"]:
-        """For all tokens, or some."""
+        """Returns the logits of all tokens, or only of those in `kept`."""
         rows = slice(None) if kept is None or len(kept) == self.config.vocab_size else kept
         return project(x, self.tokens[rows], self.dtype, "ni,oi->no") + self.logit_bias[0, rows]
 
@@ -147,12 +176,15 @@ class Bart(nn.Module):
         mask: Bool[Array, "batch source"],
         target: Int[Array, "batch length"],
     ) -> Float[Array, "batch length vocabulary"]:
-        x, _ = self.decode(self.embed(target), self.encode(self.embed(source), mask), mask)
+        """Returns the logits of the token that follows each token of `target`."""
+        target_embeddings = self.embed(target)
+        memory = self.encode(self.embed(source), mask)
+        x, _ = self.decode(target_embeddings, memory, mask)
         return self.logits(x)
 
 
 def decoding_head(params: PyTree, kept: np.ndarray, dtype: str) -> PyTree:
-    """The output layer for some tokens, laid out once as decoding reads it fastest, for `head_logits`."""
+    """Returns the output layer of the `kept` tokens for `head_logits`, laid out as decoding reads it fastest."""
     padding = (0, -len(kept) % BLOCK)
     return {
         "kernel": jnp.pad(params["tokens"][kept].T.astype(dtype), ((0, 0), padding)),
@@ -161,4 +193,5 @@ def decoding_head(params: PyTree, kept: np.ndarray, dtype: str) -> PyTree:
 
 
 def head_logits(head: PyTree, x: Float[Array, "rows width"]) -> Float[Array, "rows outputs"]:
+    """Applies a `decoding_head`. The logits come in whole blocks, whose padding is masked."""
     return project(x, head["kernel"], head["kernel"].dtype.name) + head["bias"]

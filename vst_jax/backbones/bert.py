@@ -1,4 +1,4 @@
-"""BERT (Devlin et al. 2019), for one text at a time."""
+"""Implements BERT (Devlin et al. 2019) for single texts rather than pairs."""
 
 import dataclasses
 
@@ -13,7 +13,7 @@ from vst_jax.nn.transformer import Layer, layer_norm
 
 @dataclasses.dataclass(frozen=True)
 class BertConfig:
-    """Names and defaults are those of the checkpoints' `config.json`."""
+    """The sizes of a BERT, with the names and defaults of the checkpoints' `config.json`."""
 
     vocab_size: int = 30_522
     hidden_size: int = 768
@@ -27,27 +27,42 @@ class BertConfig:
 
 
 class Bert(nn.Module):
+    """A BERT encoder and pooler that has no dropout and puts every token in the first segment."""
+
     config: BertConfig
     dtype: str = "float32"
 
     def setup(self) -> None:
-        config, init = self.config, nn.initializers.normal(0.02)
+        """Creates the embeddings, the layers and the pooler."""
+        config = self.config
+        init = nn.initializers.normal(0.02)
         self.tokens = self.param("tokens", init, (config.vocab_size, config.hidden_size))
         self.positions = self.param("positions", init, (config.max_position_embeddings, config.hidden_size))
         self.segments = self.param("segments", init, (config.type_vocab_size, config.hidden_size))
-        self.norm, self.pooler = layer_norm(config.layer_norm_eps), Linear(config.hidden_size, self.dtype)
-        sizes = (config.num_attention_heads, config.intermediate_size, config.hidden_act)
-        self.layers = [Layer(*sizes, self.dtype, 0.0, config.layer_norm_eps) for _ in range(config.num_hidden_layers)]
+        self.norm = layer_norm(config.layer_norm_eps)
+        self.pooler = Linear(config.hidden_size, self.dtype)
+        self.layers = [
+            Layer(
+                heads=config.num_attention_heads,
+                hidden=config.intermediate_size,
+                activation=config.hidden_act,
+                dtype=self.dtype,
+                dropout=0.0,
+                epsilon=config.layer_norm_eps,
+            )
+            for _ in range(config.num_hidden_layers)
+        ]
 
     def encode(
         self, x: Float[Array, "batch length width"], mask: Bool[Array, "batch length"], layers: int | None = None
     ) -> Float[Array, "batch length width"]:
-        """The states after so many layers, from the tokens' embeddings, which may be mixtures."""
+        """Returns the states after the first `layers` layers, or all. `x` holds embeddings, or mixtures of them."""
         x = self.norm(x + self.positions[: x.shape[1]] + self.segments[0])
         for layer in self.layers[:layers]:
             x, _ = layer(x, mask[:, None, None])
         return x
 
     def __call__(self, tokens: Int[Array, "batch length"]) -> Float[Array, "batch width"]:
-        """The pooled output, for texts padded with -1."""
-        return jnp.tanh(self.pooler(self.encode(self.tokens[tokens], tokens >= 0)[:, 0]))
+        """Returns the pooled output of texts that are padded with -1."""
+        states = self.encode(self.tokens[tokens], mask=tokens >= 0)
+        return jnp.tanh(self.pooler(states[:, 0]))

@@ -16,7 +16,7 @@ from vst_jax.storage.files import file_identity, on_disk, write_json
 
 _FETCHED = ("*.json", "model.safetensors", "model-*.safetensors")
 _CONFIGS = ("config.json", "preprocessor_config.json", "tokenizer_config.json")
-# What a name with no `@REVISION` stands for. Stored models rely on these, so an entry is never changed.
+# A name with no `@REVISION` stands for these. Stored models rely on them, so an entry is never changed.
 REVISIONS = {
     "facebook/bart-base": "aadd2ab0ae0c8268c7c9693540e9904811f36177",
     "google-bert/bert-base-uncased": "86b5e0934494bd15c9632b12f734a8a67f723594",
@@ -84,22 +84,25 @@ def copy(source: Path, target: Path) -> None:
 
 
 def _split(name: str) -> tuple[str, str]:
+    """Returns the repository and the revision that a hub name stands for."""
     repository, _, revision = name.partition("@")
     return repository, revision or REVISIONS.get(repository, "main")
 
 
 def _cached(repository: str, revision: str) -> Path | None:
+    """Returns the revision's folder in the Hugging Face cache, if at least its config is there."""
     from huggingface_hub import try_to_load_from_cache
     from huggingface_hub.errors import HFValidationError
 
     try:
         config = try_to_load_from_cache(repository, "config.json", revision=revision)
-    except HFValidationError:  # A path to a folder that is not there.
+    except HFValidationError:  # The name is a path to a folder that is not there.
         return None
     return Path(config).parent if isinstance(config, str) else None
 
 
 def _is_complete(folder: Path, needed: tuple[str, ...]) -> bool:
+    """Says whether the config, the `needed` files and every shard of the weights are there and whole."""
     weights = {"model.safetensors"}
     if _is_whole(folder / _INDEX):
         weights = set(json.loads((folder / _INDEX).read_bytes())["weight_map"].values())
@@ -112,7 +115,7 @@ def _is_whole(path: Path) -> bool:
 
 @functools.cache
 def _parses(path: Path, identity: str) -> bool:
-    """The file's `identity` is an argument so that a mended file is looked at again."""
+    """Says whether a file can be parsed. Its `identity` is an argument so that a mended file is looked at again."""
     try:
         if path.suffix == ".json":
             json.loads(path.read_bytes())
@@ -124,15 +127,19 @@ def _parses(path: Path, identity: str) -> bool:
 
 
 def _fetch(repository: str, revision: str) -> Path:
-    """Goes file by file, since `snapshot_download` answers a failure with whatever part of the model is cached."""
+    """Downloads a model's files, and downloads the damaged ones anew.
+
+    It goes file by file, since `snapshot_download` answers a failure with whatever part of the model is cached.
+    """
     from huggingface_hub import HfApi, hf_hub_download
 
     download = functools.partial(hf_hub_download, repository, revision=revision)
     for file in HfApi().model_info(repository, revision=revision).siblings or ():
-        if "/" not in file.rfilename and any(fnmatch.fnmatch(file.rfilename, pattern) for pattern in _FETCHED):
-            path = Path(download(file.rfilename))
+        name = file.rfilename
+        if "/" not in name and any(fnmatch.fnmatch(name, pattern) for pattern in _FETCHED):
+            path = Path(download(name))
             if not _is_whole(path):
-                download(file.rfilename, force_download=True)
+                download(name, force_download=True)
     return Path(download("config.json")).parent
 
 

@@ -1,4 +1,4 @@
-"""SigLIP's two towers (Zhai et al. 2023). SigLIP 2's fixed-resolution models have the same form."""
+"""Implements SigLIP's two towers (Zhai et al. 2023). SigLIP 2's fixed-resolution models have the same form."""
 
 import dataclasses
 
@@ -12,7 +12,7 @@ from vst_jax.nn.layers import ACTIVATIONS, Linear, attend, keys_values
 
 @dataclasses.dataclass(frozen=True)
 class TowerConfig:
-    """Names and defaults are those of the checkpoints' `config.json`, which leaves defaults out."""
+    """The sizes of a SigLIP tower, with the names and defaults of `config.json`, which leaves defaults out."""
 
     hidden_size: int = 768
     intermediate_size: int = 3072
@@ -28,6 +28,8 @@ class TowerConfig:
 
 
 class _Part(nn.Module):
+    """The building blocks that the towers and their layers share. Each adds its parameters to the calling module."""
+
     config: TowerConfig
     dtype: str = "float32"
 
@@ -46,28 +48,38 @@ class _Part(nn.Module):
         return self.linear("fc2", hidden, self.config.hidden_size)
 
     def encode(self, x: Array, last_only: bool = False) -> Array:
+        """Adds the positions and runs the layers. With `last_only`, the last layer computes only the last position."""
         x += self.param("positions", nn.initializers.normal(0.02), x.shape[1:])
         layers = self.config.num_hidden_layers
         for index in range(layers):
-            x = _Layer(self.config, self.dtype, name=f"layers_{index}")(x, last_only and index == layers - 1)
+            layer = _Layer(self.config, self.dtype, name=f"layers_{index}")
+            x = layer(x, last_only=last_only and index == layers - 1)
         return self.norm("norm", x)
 
 
 class _Layer(_Part):
+    """A pre-norm Transformer layer."""
+
     @nn.compact
     def __call__(self, x: Float[Array, "batch length width"], last_only: bool) -> Array:
-        query, keys, values = jnp.split(self.linear("qkv", self.norm("norm1", x), 3 * x.shape[-1]), 3, axis=-1)
+        qkv = self.linear("qkv", self.norm("norm1", x), 3 * x.shape[-1])
+        query, keys, values = jnp.split(qkv, 3, axis=-1)
         if last_only:
-            x, query = x[:, -1:], query[:, -1:]
+            x = x[:, -1:]
+            query = query[:, -1:]
         x += self.attention(query, keys, values)
         return x + self.mlp(self.norm("norm2", x))
 
 
 class _AttentionPool(_Part):
+    """A head that pools the patches by letting a learned probe attend to them."""
+
     @nn.compact
     def __call__(self, x: Float[Array, "batch patches width"]) -> Float[Array, "batch width"]:
-        width = x.shape[-1]
-        probe = jnp.broadcast_to(self.param("probe", nn.initializers.normal(1.0), (1, 1, width)), (len(x), 1, width))
+        batch, _, width = x.shape
+        probe = self.param("probe", nn.initializers.normal(1.0), (1, 1, width))
+        probe = jnp.broadcast_to(probe, (batch, 1, width))
+        # One layer projects both: the probe, in the first place, gives the query, and the patches give the rest.
         qkv = self.linear("qkv", jnp.concatenate([probe, x], axis=1), 3 * width)
         query, keys, values = jnp.split(qkv, 3, axis=-1)
         pooled = self.attention(query[:, :1], keys[:, 1:], values[:, 1:])[:, 0]
@@ -75,21 +87,30 @@ class _AttentionPool(_Part):
 
 
 class VisionTower(_Part):
+    """The tower that turns a photo into one vector."""
+
     @nn.compact
     def __call__(self, pixels: Float[Array, "batch height width 3"]) -> Float[Array, "batch features"]:
+        """Cuts each photo into patches, encodes them, and pools them into its features."""
         size = self.config.patch_size
-        side = self.config.image_size // size
-        grid = pixels[:, : side * size, : side * size].reshape(-1, side, size, side, size, 3)
-        patches = grid.transpose(0, 1, 3, 5, 2, 4).reshape(-1, side * side, 3 * size * size)
+        per_side = self.config.image_size // size
+        cropped = pixels[:, : per_side * size, : per_side * size]
+        grid = cropped.reshape(-1, per_side, size, per_side, size, 3)
+        # Each patch is flattened channel first, as the checkpoint's convolution filters are.
+        patches = grid.transpose(0, 1, 3, 5, 2, 4).reshape(-1, per_side * per_side, 3 * size * size)
         x = self.encode(self.linear("patches", patches, self.config.hidden_size))
         return _AttentionPool(self.config, self.dtype, name="head")(x)
 
 
 class TextTower(_Part):
-    """Takes texts padded to the full length, with no mask, and reads the last position: so SigLIP was trained."""
+    """The tower that turns a text into one vector.
+
+    As in SigLIP's training, it takes texts padded to the full length, with no mask, and reads the last position.
+    """
 
     @nn.compact
     def __call__(self, tokens: Int[Array, "batch length"]) -> Float[Array, "batch features"]:
+        """Returns each text's features, which are a projection of its last position's state."""
         table = self.param("tokens", nn.initializers.normal(0.02), (self.config.vocab_size, self.config.hidden_size))
         x = self.encode(table[tokens], last_only=True)
         return self.linear("head", x[:, -1], self.config.projection_size or self.config.hidden_size)

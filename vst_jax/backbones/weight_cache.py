@@ -1,4 +1,4 @@
-"""Base weights as they are used, merged, transposed and cast, kept on disk so that the next process only maps them."""
+"""Keeps base weights on disk as they are used (merged, transposed and cast), so the next process only maps them."""
 
 import contextlib
 import hashlib
@@ -15,34 +15,51 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from vst_jax.storage.files import cache_dir, file_identity, replacing
 from vst_jax.types.trees import PyTree
 
-_KEPT = 6  # Sets of weights, of which a model uses two. Those used longest ago go first.
-_SMALL = 20_000_000  # Bytes of a checkpoint that is as quick to load as its copy.
+_SETS_KEPT = 6  # A model uses two sets of weights. Those used longest ago go first.
+_SMALL = 20_000_000  # A checkpoint of fewer bytes is as quick to load as its copy.
+_KEY_DIGITS = 24
 
 
 def cached(base: Path, inputs: PyTree, make: Callable[[], PyTree]) -> PyTree:
-    """What `make` works out from the checkpoint in `base` and from `inputs`, a tree of arrays and strings."""
+    """Returns the result of `make`, from the cache if it is there.
+
+    That result must depend only on the checkpoint in `base` and on `inputs`, a tree of arrays and strings.
+    """
     sources = sorted(base.glob("*.safetensors"))
     if sum(path.stat().st_size for path in sources) < _SMALL:
         return make()
-    # The code that lays the weights out is a source too.
-    package = Path(__file__).parents[1]
-    code = sorted([*package.glob("backbones/*.py"), *package.glob("nn/*.py")])
-    digest = hashlib.sha256(str([*map(file_identity, [*sources, *code])]).encode())
-    for leaf in jax.tree.leaves(inputs):
-        digest.update(np.ascontiguousarray(leaf).data)
-    folder = cache_dir() / "weights" / digest.hexdigest()[:24]
-    with contextlib.suppress(Exception):  # Not there, or damaged. NumPy fails on a damaged header in many ways.
+    key = _key(sources, inputs)
+    folder = cache_dir() / "weights" / key
+    # The entry may be missing or damaged, and NumPy fails on a damaged header in many ways.
+    with contextlib.suppress(Exception):
         arrays = _read(folder)
         with contextlib.suppress(OSError):
-            folder.touch()
+            folder.touch()  # Eviction goes by the time of the last use.
         return arrays
     arrays = make()
     with contextlib.suppress(OSError):  # A cache that cannot be written only costs time.
         _write(folder, arrays)
-        entries = folder.parent.glob("[0-9a-f]" * len(folder.name))  # The cache may be in a folder of the user's.
-        for old in sorted(entries, key=lambda path: -path.stat().st_mtime)[_KEPT:]:
-            shutil.rmtree(old)
+        _evict_oldest(folder.parent)
     return arrays
+
+
+def _key(sources: list[Path], inputs: PyTree) -> str:
+    """Hashes all that the weights depend on, which includes the code that lays them out."""
+    package = Path(__file__).parents[1]
+    code = sorted([*package.glob("backbones/*.py"), *package.glob("nn/*.py")])
+    identities = [file_identity(path) for path in sources + code]
+    digest = hashlib.sha256(str(identities).encode())
+    for leaf in jax.tree.leaves(inputs):
+        digest.update(np.ascontiguousarray(leaf).data)
+    return digest.hexdigest()[:_KEY_DIGITS]
+
+
+def _evict_oldest(root: Path) -> None:
+    # The cache may be in a folder of the user's, so only what is named like a key counts.
+    entries = root.glob("[0-9a-f]" * _KEY_DIGITS)
+    newest_first = sorted(entries, key=lambda path: -path.stat().st_mtime)
+    for entry in newest_first[_SETS_KEPT:]:
+        shutil.rmtree(entry)
 
 
 def _checksum(flat: dict[str, np.ndarray]) -> str:
@@ -54,7 +71,10 @@ def _checksum(flat: dict[str, np.ndarray]) -> str:
 
 
 def _write(folder: Path, arrays: PyTree) -> None:
-    """As .npy files, since unlike safetensors their data is aligned well enough for JAX to use it where it lies."""
+    """Writes a .npy file for each array, and an index with the checksum and each array's name and type.
+
+    Unlike that of safetensors, a .npy file's data is aligned well enough for JAX to use it where it lies.
+    """
     flat = {name: np.array(array, order="C", copy=None) for name, array in flatten_dict(arrays, sep=".").items()}
     with replacing(folder) as draft:
         draft.mkdir()
@@ -65,11 +85,13 @@ def _write(folder: Path, arrays: PyTree) -> None:
 
 
 def _read(folder: Path) -> PyTree:
+    """Maps the arrays that `_write` stored into memory."""
     checksum, *lines = (folder / "names").read_text().splitlines()
-    flat = {
-        name: np.load(folder / f"{name}.npy", "r").view(jnp.dtype(kind), np.ndarray)
-        for name, kind in map(str.split, lines)
-    }
+    flat = {}
+    for line in lines:
+        name, dtype = line.split()
+        mapped = np.load(folder / f"{name}.npy", mmap_mode="r")
+        flat[name] = mapped.view(jnp.dtype(dtype), np.ndarray)  # A .npy file cannot record bfloat16 as a type.
     if _checksum(flat) != checksum:
         raise ValueError("the cached weights are damaged")
     return unflatten_dict(flat, sep=".")

@@ -19,13 +19,18 @@ from vst_jax.types.trees import PyTree
 
 
 def fingerprint(name: str) -> str:
-    """Of a corner of each matrix, so that it is quick, and the same for a copy that is sharded or named otherwise."""
+    """Returns a hash that identifies a base model's weights.
+
+    It covers only a corner of each matrix, so that it is quick. A copy that is sharded or named otherwise has the same.
+    """
     corners = set()
     for path in hub.locate(name).glob("model*.safetensors"):
         with _open(path) as file:
             for tensor in map(file.get_slice, file.keys()):
-                if len(shape := tensor.get_shape()) > 1 and shape[0] > 1:
-                    corners.add(np.asarray(tensor[:1], np.float16).ravel()[:8].tobytes())
+                shape = tensor.get_shape()
+                if len(shape) > 1 and shape[0] > 1:
+                    first_row = np.asarray(tensor[:1], np.float16).ravel()
+                    corners.add(first_row[:8].tobytes())
     return hashlib.sha256(b"".join(sorted(corners))).hexdigest()[:16]
 
 
@@ -35,6 +40,7 @@ def features_are_siglips(fingerprints: Mapping[str, str]) -> bool:
 
 
 def check(name: str, fingerprints: Mapping[str, str], role: str) -> None:
+    """Refuses a base model whose fingerprint differs from the one that is recorded for its role, if one is."""
     if role in fingerprints and fingerprint(name) != fingerprints[role]:
         raise UserError(f"base model {name}: {hub.locate(name)} holds other weights than this model was trained on")
 
@@ -48,62 +54,89 @@ def _open(path: Path) -> Any:
 
 @dataclasses.dataclass(frozen=True)
 class Source:
-    """Where one parameter lies in a checkpoint: tensors to join along their first axis, then lay out as ours."""
+    """The tensors of a checkpoint that hold one parameter, once joined along their first axis and laid out as ours."""
 
     names: Sequence[str]
-    stored_shape: tuple[int, ...]  # Of the joined tensors.
-    axes: tuple[int, ...]  # The transposition from theirs to ours.
-    optional: bool = False  # Zeros, if the checkpoint lacks it.
+    stored_shape: tuple[int, ...]  # The tensors have this shape once they are joined.
+    axes: tuple[int, ...]  # This transposition turns the checkpoint's order of axes into ours.
+    optional: bool = False  # An optional parameter is zeros if the checkpoint lacks it.
 
 
 class Layout:
-    """How one architecture is named in its checkpoints."""
+    """The names that one architecture's parameters have in its checkpoints."""
 
     prefix = ""  # Some checkpoints put this before every name.
-    ignored = ""  # A pattern for tensors that belong to a part we do not run.
-    copies: tuple[tuple[str, str], ...] = ()  # Tied tensors, and their originals.
+    ignored = ""  # This pattern matches the tensors of the parts that we do not run.
+    copies: tuple[tuple[str, str], ...] = ()  # Each pair names a tied tensor and its original.
 
     def name(self, stored: str) -> str:
+        """Returns a stored tensor's name in the form that `source` uses."""
         return stored.removeprefix(self.prefix)
 
     def source(self, path: tuple[str, ...], shape: tuple[int, ...]) -> Source:
+        """Says where the parameter with this path and shape lies in a checkpoint."""
         raise NotImplementedError
+
+
+class _Checkpoint:
+    """The tensors of a folder's safetensors files that have not been taken yet, by their names in a layout."""
+
+    def __init__(self, folder: Path, layout: Layout, open_files: contextlib.ExitStack) -> None:
+        self._folder = folder
+        self._layout = layout
+        self._tensors: dict[str, tuple[Any, str]] = {}  # A value holds the tensor's file and its name there.
+        for path in sorted(folder.glob("model*.safetensors")):
+            file = open_files.enter_context(_open(path))
+            for stored_name in file.keys():  # noqa: SIM118
+                self._tensors[layout.name(stored_name)] = (file, stored_name)
+        if not self._tensors:
+            raise UserError(f"{folder}: holds no model.safetensors")
+
+    def merge_copies(self) -> None:
+        """Leaves one tensor of each tied set, under the name of the original."""
+        for copy, original in self._layout.copies:
+            if copy not in self._tensors:
+                continue
+            if original in self._tensors and not np.array_equal(self._read(copy), self._read(original)):
+                raise UserError(f"{self._folder}: tensor {copy} should equal {original}, and does not")
+            self._tensors.setdefault(original, self._tensors.pop(copy))
+
+    def take(self, source: Source) -> list[np.ndarray]:
+        """Reads the tensors of one parameter, and counts them as used."""
+        wanted = (source.stored_shape[0] // len(source.names), *source.stored_shape[1:])
+        parts = []
+        for name in source.names:
+            if name in self._tensors:
+                part = self._read(name)
+                del self._tensors[name]
+            elif source.optional:
+                part = np.zeros(wanted, np.float32)
+            else:
+                raise UserError(f"{self._folder}: tensor {name} is missing")
+            if part.shape != wanted:
+                raise UserError(f"{self._folder}: tensor {name} has shape {part.shape}, not {wanted}")
+            parts.append(part)
+        return parts
+
+    def unused(self) -> list[str]:
+        """Returns the names of the tensors that were not taken, and that the layout does not ignore."""
+        return [name for name in self._tensors if not re.fullmatch(self._layout.ignored, name)]
+
+    def _read(self, name: str) -> np.ndarray:
+        file, stored_name = self._tensors[name]
+        return file.get_tensor(stored_name).astype(np.float32, copy=False)
 
 
 def load(folder: Path, template: PyTree, layout: Layout) -> PyTree:
     """Fills `template`, a tree of shapes, with float32 arrays from the folder's safetensors files."""
-    with contextlib.ExitStack() as stack:
-        stored: dict[str, tuple[Any, str]] = {}
-        for path in sorted(folder.glob("model*.safetensors")):
-            file = stack.enter_context(_open(path))
-            stored |= {layout.name(name): (file, name) for name in file.keys()}  # noqa: SIM118
-        if not stored:
-            raise UserError(f"{folder}: holds no model.safetensors")
-
-        def read(name: str) -> np.ndarray:
-            file, full_name = stored[name]
-            return file.get_tensor(full_name).astype(np.float32, copy=False)
-
-        for copy, original in layout.copies:
-            if copy in stored:
-                if original in stored and not np.array_equal(read(copy), read(original)):
-                    raise UserError(f"{folder}: tensor {copy} should equal {original}, and does not")
-                stored.setdefault(original, stored.pop(copy))
-
-        params = {}
-        for key, leaf in flatten_dict(template).items():
-            source = layout.source(key, leaf.shape)
-            wanted = (source.stored_shape[0] // len(source.names), *source.stored_shape[1:])
-            parts = []
-            for name in source.names:
-                if name not in stored and not source.optional:
-                    raise UserError(f"{folder}: tensor {name} is missing")
-                parts.append(read(name) if name in stored else np.zeros(wanted, np.float32))
-                if parts[-1].shape != wanted:
-                    raise UserError(f"{folder}: tensor {name} has shape {parts[-1].shape}, not {wanted}")
-                stored.pop(name, None)
-            params[key] = _arrange(parts, source.axes, leaf.shape)
-    unused = [name for name in stored if not re.fullmatch(layout.ignored, name)]
+    params = {}
+    with contextlib.ExitStack() as open_files:
+        checkpoint = _Checkpoint(folder, layout, open_files)
+        checkpoint.merge_copies()
+        for path, leaf in flatten_dict(template).items():
+            source = layout.source(path, leaf.shape)
+            params[path] = _arrange(checkpoint.take(source), source.axes, leaf.shape)
+    unused = checkpoint.unused()
     if unused:
         raise UserError(f"{folder}: tensor {unused[0]} is not used by this architecture ({len(unused)} such in all)")
     return unflatten_dict(params)
@@ -116,11 +149,12 @@ def _arrange(parts: list[jax.Array], axes: tuple[int, ...], shape: tuple[int, ..
 
 
 def export(params: PyTree, layout: Layout) -> dict[str, np.ndarray]:
-    """The inverse of `load`: the tensors of a checkpoint that holds `params`."""
+    """Returns the tensors of a checkpoint that holds `params`. It is the inverse of `load`."""
     tensors: dict[str, np.ndarray] = {}
-    for key, value in flatten_dict(params).items():
-        source = layout.source(key, value.shape)
-        ours = np.asarray(value).reshape([source.stored_shape[axis] for axis in source.axes])
-        parts = np.split(ours.transpose(np.argsort(source.axes)), len(source.names))
-        tensors |= dict(zip(source.names, map(np.ascontiguousarray, parts), strict=True))
+    for path, value in flatten_dict(params).items():
+        source = layout.source(path, value.shape)
+        transposed_shape = [source.stored_shape[axis] for axis in source.axes]
+        joined = np.asarray(value).reshape(transposed_shape).transpose(np.argsort(source.axes))
+        for name, part in zip(source.names, np.split(joined, len(source.names)), strict=True):
+            tensors[name] = np.ascontiguousarray(part)
     return tensors
