@@ -1,4 +1,4 @@
-"""The decoding loop. It runs whole on the device; a model brings its step, and a search picks the tokens."""
+"""The decoding loop, which runs whole on the device: a model brings its step, and a search picks the tokens."""
 
 import functools
 from collections.abc import Callable
@@ -17,18 +17,18 @@ from vst_jax.types.trees import PyTree
 Step = Callable[
     [PyTree, Int[Array, " rows"], Array, Int[Array, " rows"]], tuple[Float[Array, "rows vocabulary"], PyTree]
 ]
-_STAGES = 3
-_MANY = 32  # Rows. With fewer, the stages save less time than they take to compile.
+_CACHE_STAGES = 3
+_MIN_ROWS_FOR_STAGES = 32  # With fewer, the stages save less time than they take to compile.
 
 
 class State(struct.PyTreeNode):
-    """What the loop carries. Each story has several samples; in beam search, those are its beams."""
+    """The state that the decoding loop carries. Each story has several samples, or beams in beam search."""
 
-    position: Array  # Of the last token so far.
+    position: Array  # The place of the last token so far.
     tokens: Int[Array, "batch samples length"]
-    cache: PyTree  # The model's: anything that an array of rows can index.
+    cache: PyTree  # The model's own state. Beam search indexes it with an array of rows.
     done: Bool[Array, " batch"]
-    search: Any  # The search's own.
+    search: Any  # The search's own state, as `Search.begin` made it.
 
 
 class Search(Protocol):
@@ -42,12 +42,14 @@ class Search(Protocol):
     def group(self) -> int:
         """The number of samples that may take over each other's history."""
 
-    def begin(self, tokens: Int[Array, "batch samples length"], keys: Array) -> Any: ...
+    def begin(self, tokens: Int[Array, "batch samples length"], keys: Array) -> Any:
+        """Returns the first value of `State.search`, given a random key for each story."""
 
     def advance(self, state: State, logits: Float[Array, "batch samples vocabulary"], rules: Rules) -> State:
         """Writes the tokens at `state.position + 1`."""
 
-    def result(self, state: State) -> Int[Array, "batch samples length"]: ...
+    def result(self, state: State) -> Int[Array, "batch samples length"]:
+        """Returns the tokens of each sample, with the start token, once the loop has ended."""
 
 
 def decode(
@@ -60,28 +62,47 @@ def decode(
     keys: Array,
     grown: Callable[[PyTree, int], PyTree] | None = None,
 ) -> Int[Array, "batch samples length"]:
-    """Returns up to `length` tokens for each sample, and then -1.
+    """Writes a batch of stories, one token at a time.
 
-    `keys` has a random key for each story, so that its batch does not affect it. `grown` gives a cache room for a
-    number of tokens. A step reads all of that room, so with many rows it comes in stages.
+    Args:
+        step: The model's step, which gives the logits of each row's next token.
+        cache: The model's state before the first step.
+        start: The token that every sample starts from.
+        length: The most tokens that a sample may have.
+        rules: The rules that change the logits and say when a sample is finished.
+        search: The way in which tokens are picked.
+        keys: A random key for each story, so that a story does not depend on the others in its batch.
+        grown: Returns a cache with room for a number of tokens. A step reads all of that room, used or not, so with
+            many rows the cache is grown in stages.
+
+    Returns:
+        Each sample's tokens without the start token, padded with -1.
     """
     batch = len(rules.passages)
     tokens = jnp.full((batch, search.width, length + 1), -1).at[..., 0].set(start)
 
     def advance(state: State) -> State:
-        last = jnp.maximum(state.tokens[..., state.position], 0)
-        logits, cache = step(
-            state.cache, last.ravel(), state.position, rules.vocabulary.count_passages(state.tokens).ravel()
-        )
+        last_tokens = jnp.maximum(state.tokens[..., state.position], 0)  # A finished sample has -1 there.
+        passages_closed = rules.vocabulary.count_passages(state.tokens)
+        logits, cache = step(state.cache, last_tokens.ravel(), state.position, passages_closed.ravel())
         state = search.advance(state.replace(cache=cache), logits.reshape(batch, search.width, -1), rules)
         return state.replace(position=state.position + 1)
 
     def goes_on(limit: int, state: State) -> Array:
         return (state.position < limit) & ~state.done.all()
 
-    state = State(jnp.int32(0), tokens, cache, jnp.zeros(batch, bool), search.begin(tokens, keys))
-    stages = _STAGES if grown and batch * search.width >= _MANY else 1
-    for limit in (length * stage // stages for stage in range(1, stages + 1)):
-        state = state.replace(cache=grown(state.cache, limit)) if grown else state
+    state = State(
+        position=jnp.int32(0),
+        tokens=tokens,
+        cache=cache,
+        done=jnp.zeros(batch, bool),
+        search=search.begin(tokens, keys),
+    )
+    has_many_rows = batch * search.width >= _MIN_ROWS_FOR_STAGES
+    stages = _CACHE_STAGES if grown and has_many_rows else 1
+    for stage in range(1, stages + 1):
+        limit = length * stage // stages
+        if grown:
+            state = state.replace(cache=grown(state.cache, limit))
         state = jax.lax.while_loop(functools.partial(goes_on, limit), advance, state)
     return search.result(state)[..., 1:]

@@ -1,4 +1,4 @@
-"""The rules of decoding: exactly one passage for each photo, and a list of logit processors."""
+"""The rules that decoding follows: exactly one passage for each photo, and a list of logit processors."""
 
 from collections.abc import Sequence
 from typing import Protocol, Self
@@ -12,7 +12,7 @@ from vst_jax.nn.layers import MASKED
 
 
 class Vocabulary(struct.PyTreeNode):
-    """What the logit processors need to know about each token."""
+    """The facts about each token that the logit processors need."""
 
     end: int = struct.field(pytree_node=False)  # The token that closes a passage.
     banned: Bool[Array, " vocabulary"]
@@ -42,7 +42,10 @@ class Vocabulary(struct.PyTreeNode):
 
 
 class History(struct.PyTreeNode):
-    """What each sample has written so far. A row holds the start token, then the written tokens, and then -1."""
+    """The tokens that each sample has written so far.
+
+    A row holds the start token, then the written tokens, and then -1.
+    """
 
     vocabulary: Vocabulary
     tokens: Int[Array, "batch samples length"]
@@ -51,10 +54,12 @@ class History(struct.PyTreeNode):
 
     @property
     def places(self) -> Int[Array, " length"]:
+        """The index of each place in a row of tokens."""
         return jnp.arange(self.tokens.shape[-1])
 
     @property
     def last(self) -> Int[Array, "batch samples"]:
+        """The token that each sample wrote last, or the start token if it has written none."""
         return self.tokens[..., self.position]
 
     @property
@@ -85,18 +90,22 @@ class History(struct.PyTreeNode):
 
 
 class LogitProcessor(Protocol):
-    """One rule. It changes the logits of each sample's next token, and may run inside a compiled loop."""
+    """A rule that changes the logits of each sample's next token, and may run inside a compiled loop."""
 
     def __call__(
         self, logits: Float[Array, "batch samples vocabulary"], history: History
-    ) -> Float[Array, "batch samples vocabulary"]: ...
+    ) -> Float[Array, "batch samples vocabulary"]:
+        """Returns the logits with the rule applied, given what each sample has written."""
 
 
 class Rules(struct.PyTreeNode):
-    """Applies the processors in order, and ends a passage when the tokens that are left are needed for the others."""
+    """The rules of one batch, which apply the logit processors in order and hold each story to its passages.
+
+    A passage is ended when the tokens that are left are needed for the passages still to come.
+    """
 
     vocabulary: Vocabulary
-    passages: Int[Array, " batch"]  # How many each story has.
+    passages: Int[Array, " batch"]  # The number of passages in each story.
     processors: Sequence[LogitProcessor] = ()
     reserve: int = struct.field(pytree_node=False, default=1)  # Tokens kept for each passage still to come.
 

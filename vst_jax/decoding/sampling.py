@@ -1,42 +1,66 @@
-"""Searches that pick one token for each sample: greedy, nucleus sampling, and GLACNet's."""
+"""The searches that pick one token for each sample: greedy, nucleus sampling, and GLACNet's."""
+
+from typing import NamedTuple, override
 
 import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from vst_jax.decoding.loop import State
 from vst_jax.decoding.rules import Rules
 from vst_jax.nn.layers import BLOCK
 
+_ATTEMPTS_PER_POSITION = 2**16  # This spaces the random counters, so that no two draws of a sample share one.
+
 
 def in_blocks(scores: Float[Array, "*rows size"], fill: float) -> Float[Array, "*rows blocks BLOCK"]:
+    """Splits the last axis into blocks, and pads the last block with `fill`."""
     padding = [(0, 0)] * (scores.ndim - 1) + [(0, -scores.shape[-1] % BLOCK)]
     return jnp.pad(scores, padding, constant_values=fill).reshape(*scores.shape[:-1], -1, BLOCK)
 
 
 class Greedy(struct.PyTreeNode):
-    """Picks the likeliest token. The samplers differ from it only in `pick`."""
+    """A search that picks the likeliest token. The samplers differ from it only in `pick`."""
 
     width: int = struct.field(pytree_node=False, default=1)
     group = 1
 
     def pick(self, logits: Float[Array, "rows vocabulary"], keys: Array, position: Array) -> Int[Array, " rows"]:
+        """Returns the next token of each row. `keys` has a random key for each row."""
         return logits.argmax(axis=-1)
 
     def begin(self, tokens: Array, keys: Array) -> Array:
-        return jax.vmap(lambda key: jax.vmap(jax.random.fold_in, (None, 0))(key, jnp.arange(self.width)))(keys).ravel()
+        """Derives a random key for each sample from the key of its story."""
+
+        def sample_keys(story_key: Array) -> Array:
+            return jax.vmap(jax.random.fold_in, in_axes=(None, 0))(story_key, jnp.arange(self.width))
+
+        return jax.vmap(sample_keys)(keys).ravel()
 
     def advance(self, state: State, logits: Array, rules: Rules) -> State:
+        """Writes each unfinished sample's next token, and marks the stories whose samples have all finished."""
         logits = rules.apply(logits, state.tokens, state.position)
-        picked = self.pick(logits.reshape(-1, logits.shape[-1]), state.search, state.position)
-        picked = jnp.where(rules.finished(state.tokens), -1, picked.reshape(-1, self.width))
-        tokens = state.tokens.at[..., state.position + 1].set(picked)
+        sample_keys = state.search
+        picked = self.pick(logits.reshape(-1, logits.shape[-1]), sample_keys, state.position)
+        next_tokens = jnp.where(rules.finished(state.tokens), -1, picked.reshape(-1, self.width))
+        tokens = state.tokens.at[..., state.position + 1].set(next_tokens)
         return state.replace(tokens=tokens, done=rules.finished(tokens).all(axis=1))
 
     def result(self, state: State) -> Array:
+        """Returns the tokens that each sample has written, after the start token."""
         return state.tokens
+
+
+class _Draw(NamedTuple):
+    """The state that nucleus sampling carries from one attempt to the next."""
+
+    attempt: Int[Array, ""]
+    token: Int[Array, " rows"]
+    is_accepted: Bool[Array, " rows"]
+    cutoff: Float[Array, " rows"]  # The weight of the last token drawn. The next draw is from the tokens above it.
+    block_masses: Float[Array, "rows blocks"]  # Only the tokens above the cutoff count.
 
 
 class Nucleus(Greedy):
@@ -50,50 +74,68 @@ class Nucleus(Greedy):
     temperature: float = 1.0
     top_p: float = 1.0
 
+    @override
     def pick(self, logits: Array, keys: Array, position: Array) -> Array:
         rows = len(logits)
         weights = in_blocks(jnp.exp((logits - logits.max(axis=-1, keepdims=True)) / self.temperature), 0)
-        masses = weights.sum(axis=-1)
-        nucleus, row = self.top_p * masses.sum(axis=-1), jnp.arange(rows)
+        block_masses = weights.sum(axis=-1)
+        nucleus_mass = self.top_p * block_masses.sum(axis=-1)
+        row = jnp.arange(rows)
 
-        def draw(carry: tuple[Array, ...]) -> tuple[Array, ...]:
-            attempt, token, accepted, pivot, masses = carry
-            counter = position * 2**16 + attempt
-            chance = jax.vmap(lambda key: jax.random.uniform(jax.random.fold_in(key, counter), (2,)))(keys)
-            block = _by_weight(masses, chance[:, 0])
-            inside = weights[row, block]
-            place = _by_weight(jnp.where(inside > pivot[:, None], inside, 0), chance[:, 1])
-            pivot = inside[row, place]
+        def draw_again(last: _Draw) -> _Draw:
+            """Draws a block, and then a token in it."""
+            counter = position * _ATTEMPTS_PER_POSITION + last.attempt
+            uniform = jax.vmap(lambda key: jax.random.uniform(jax.random.fold_in(key, counter), (2,)))(keys)
+            block = _choose_by_weight(last.block_masses, uniform[:, 0])
+            in_block = weights[row, block]
+            place = _choose_by_weight(jnp.where(in_block > last.cutoff[:, None], in_block, 0), uniform[:, 1])
+            cutoff = in_block[row, place]
             # One pass gives both the test of this draw and the distribution of the next.
-            masses = jnp.where(weights > pivot[:, None, None], weights, 0).sum(axis=-1)
-            token = jnp.where(accepted, token, block * BLOCK + place)
-            # Written so that NaN logits end the loop too.
-            return attempt + 1, token, accepted | ~(masses.sum(axis=-1) >= nucleus), pivot, masses
+            masses_above = jnp.where(weights > cutoff[:, None, None], weights, 0).sum(axis=-1)
+            # The test is a negation so that NaN logits end the loop too.
+            is_in_nucleus = ~(masses_above.sum(axis=-1) >= nucleus_mass)
+            return _Draw(
+                attempt=last.attempt + 1,
+                token=jnp.where(last.is_accepted, last.token, block * BLOCK + place),
+                is_accepted=last.is_accepted | is_in_nucleus,
+                cutoff=cutoff,
+                block_masses=masses_above,
+            )
 
-        none = jnp.zeros(rows, jnp.int32)
-        first: tuple[Array, ...] = jnp.int32(0), none, none.astype(bool), jnp.zeros(rows), masses
-        return jax.lax.while_loop(lambda carry: ~carry[2].all(), draw, first)[1]
+        start = _Draw(
+            attempt=jnp.int32(0),
+            token=jnp.zeros(rows, jnp.int32),
+            is_accepted=jnp.zeros(rows, bool),
+            cutoff=jnp.zeros(rows),
+            block_masses=block_masses,
+        )
+        return jax.lax.while_loop(lambda draw: ~draw.is_accepted.all(), draw_again, start).token
 
 
 class Counted(Greedy):
-    """GLACNet's (Kim et al. 2018): the commonest of many draws. It goes with a `repeat_penalty` of 5."""
+    """GLACNet's sampler (Kim et al. 2018), which picks the commonest of many draws.
+
+    It goes with a `repeat_penalty` of 5.
+    """
 
     draws: int = struct.field(pytree_node=False, default=100)
 
+    @override
     def pick(self, logits: Array, keys: Array, position: Array) -> Array:
-        def commonest(logits: Array, key: Array) -> Array:
-            weights = jax.nn.softmax(logits)
+        def commonest(row_logits: Float[Array, " vocabulary"], key: Array) -> Int[Array, ""]:
+            weights = jax.nn.softmax(row_logits)
             # Rounding in the sum must not give a banned token a chance.
-            totals = jax.lax.cummax(jnp.where(weights > 0, weights.cumsum(), -1))
-            drawn = jnp.searchsorted(
-                totals, jax.random.uniform(jax.random.fold_in(key, position), (self.draws,)) * totals[-1]
-            )
-            return drawn[(drawn[:, None] == drawn).sum(axis=1).argmax()]
+            cumulative = jax.lax.cummax(jnp.where(weights > 0, weights.cumsum(), -1))
+            uniform = jax.random.uniform(jax.random.fold_in(key, position), (self.draws,))
+            drawn = jnp.searchsorted(cumulative, uniform * cumulative[-1])
+            times_drawn = (drawn[:, None] == drawn).sum(axis=1)
+            return drawn[times_drawn.argmax()]
 
         return jax.vmap(commonest)(logits, keys)
 
 
-def _by_weight(weights: Float[Array, "rows choices"], chance: Float[Array, " rows"]) -> Int[Array, " rows"]:
-    """The inverse of the cumulative distribution. Rounding never lands it on a zero weight."""
-    totals = jnp.where(weights > 0, weights.cumsum(axis=-1), -1)
-    return (totals >= chance[:, None] * totals.max(axis=-1, keepdims=True)).argmax(axis=-1)
+def _choose_by_weight(weights: Float[Array, "rows choices"], uniform: Float[Array, " rows"]) -> Int[Array, " rows"]:
+    """Inverts each row's cumulative distribution at a number in [0, 1). Rounding never lands it on a zero weight."""
+    cumulative = jnp.where(weights > 0, weights.cumsum(axis=-1), -1)
+    target = uniform[:, None] * cumulative.max(axis=-1, keepdims=True)
+    return (cumulative >= target).argmax(axis=-1)
