@@ -1,1 +1,1 @@
-"""Running on several devices, hosts and threads, in a few fixed shapes."""
+"""Runs work on several devices, hosts and threads, in a few fixed shapes."""

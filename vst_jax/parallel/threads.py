@@ -1,4 +1,4 @@
-"""Work on the host that overlaps with other work."""
+"""Runs the host's work on threads, so that it overlaps with other work."""
 
 import collections
 import os
@@ -9,7 +9,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 def prefetch_map[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], depth: int = 2
 ) -> Iterator[Result]:
-    """`map`, on a thread that keeps up to `depth` items ahead: the host's work goes on while the device's does."""
+    """Yields `function` of each item, computed on a thread that keeps up to `depth` items ahead.
+
+    So the host's work goes on while the device's does.
+    """
     with ThreadPoolExecutor(1) as pool:
         pending: collections.deque[Future[Result]] = collections.deque()
         for item in items:
@@ -21,6 +24,9 @@ def prefetch_map[Item, Result](
 
 
 def thread_map[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`map`, for work that lets go of the interpreter, as decoding a photo and searching cliques do."""
+    """Returns `function` of each item, computed on a thread for each core.
+
+    It suits work that releases the GIL, as decoding a photo and searching cliques do.
+    """
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(pool.map(function, items))
