@@ -1,1 +1,1 @@
-"""Our speed beside the peers', measured in turn in one run."""
+"""Measures our speed beside that of other libraries, in turn and in one run."""

@@ -5,8 +5,10 @@ import dataclasses
 import importlib
 import json
 
+from benchmarks.timing import Row
+
 NAMES = ("decode", "train", "select", "cliques", "features", "tell", "start", "sweep", "scale", "memory")
-_COLUMNS = {
+_FORMATS = {
     "ours": ".4g",
     "peer": ".4g",
     "ratio": ".2f",
@@ -17,7 +19,16 @@ _COLUMNS = {
 }
 
 
+def _print_row(row: Row) -> None:
+    cells = []
+    for column, number_format in _FORMATS.items():
+        value = getattr(row, column)
+        cells.append("" if value is None else format(value, number_format))
+    print(f"{row.case:<54}", *(f"{cell:>9}" for cell in cells), "", row.peer_name, flush=True)
+
+
 def main() -> None:
+    """Runs the benchmarks that the command line names, and prints each row as it comes."""
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("name", choices=(*NAMES, "all"))
     parser.add_argument("--random_weights", action="store_true", help="use the real shapes, and download nothing")
@@ -27,12 +38,12 @@ def main() -> None:
     if options.random_weights and options.name in ("all", "tell", "start"):
         parser.error("tell and start need the bundled model's real base models")
     rows = []
-    print(f"{'case':<54}", *(f"{name:>9}" for name in _COLUMNS), " peer_name")
+    print(f"{'case':<54}", *(f"{column:>9}" for column in _FORMATS), " peer_name")
     for name in NAMES if options.name == "all" else [options.name]:
-        for row in map(dataclasses.asdict, importlib.import_module(f"benchmarks.{name}").run(options)):
-            cells = ("" if row[column] is None else format(row[column], form) for column, form in _COLUMNS.items())
-            print(f"{row['case']:<54}", *(f"{cell:>9}" for cell in cells), "", row["peer_name"], flush=True)
-            rows.append(row)
+        benchmark = importlib.import_module(f"benchmarks.{name}")
+        for row in benchmark.run(options):
+            _print_row(row)
+            rows.append(dataclasses.asdict(row))
     print(json.dumps(rows))
 
 

@@ -1,40 +1,64 @@
-"""Made-up input: albums as the bundled model's features, and as photo files."""
+"""Makes up albums, as windows of the bundled model and as photo files."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from vst_jax.concepts import tagger
 from vst_jax.config import WINDOW
-from vst_jax.data import batches
-from vst_jax.parallel.devices import Batch
-from vst_jax.pipeline import Pipeline
+from vst_jax.pipeline import Pipeline, Task
+from vst_jax.types.options import Options
+from vst_jax.types.windows import Window, split_album
 
 _SAMPLES = ("astronaut.png", "rocket.jpg", "motorcycle_left.png", "coffee.png", "chelsea.png", "hubble_deep_field.jpg")
+_NEAR_WORDS = 40  # An album's photos are drawn from this many of its theme's nearest words.
+_GRAIN = 12  # A pixel's noise is below this.
 
 
-def features(model: Pipeline, stories: int) -> Batch:
-    """Each photo is its album's theme word plus a word near that, so no base model is needed."""
-    lexicon, data, random = model.lexicon, model.model.recipe.data, np.random.default_rng(0)
+def windows(model: Pipeline, stories: int) -> list[Window]:
+    """Returns a given number of windows of five photos.
+
+    Each photo is the embedding of its album's theme word plus that of a word near it, so no base model is needed.
+    """
+    lexicon = model.lexicon
+    config = model.recipe.data
     vectors = lexicon.embeddings
-    themes = random.choice(len(vectors), stories, p=lexicon.tag_counts / lexicon.tag_counts.sum())
-    near = random.permuted(np.argsort(-vectors[themes] @ vectors.T)[:, :40], axis=1)[:, :WINDOW]
-    photos = tagger.unit(vectors[themes, None] + vectors[near])
-    tags = np.stack([lexicon.tag(own, data) for own in photos])
-    roles = np.tile(np.array(batches.windows(WINDOW)[0][1], np.int32), (stories, 1))
-    return model.with_candidates({"features": photos, "tags": tags, "roles": roles, "photo_mask": roles >= 0})
+    rng = np.random.default_rng(0)
+    themes = rng.choice(len(vectors), stories, p=lexicon.tag_counts / lexicon.tag_counts.sum())
+    nearest = np.argsort(-vectors[themes] @ vectors.T)[:, :_NEAR_WORDS]
+    subjects = rng.permuted(nearest, axis=1)[:, :WINDOW]
+    albums = tagger.unit(vectors[themes, None] + vectors[subjects])
+    (span,) = split_album(range(WINDOW))
+    return [lexicon.window(features, span.roles, lexicon.tag(features, config), config) for features in albums]
+
+
+def tasks(windows: Sequence[Window]) -> list[Task]:
+    """Returns the task of telling each window with the seed 0, and no other option."""
+    return [Task(window, Options(seed=window.derive_seed(0))) for window in windows]
 
 
 def photo_files(folder: str, count: int, size: tuple[int, int]) -> list[str]:
-    """JPEG files of parts of scikit-image's sample photos, with a sensor's grain, which is what makes them large."""
-    import skimage.data  # Here, since the benchmarks for a GPU must run without either.
+    """Writes JPEG files of parts of scikit-image's sample photos, and returns their paths.
+
+    They have a sensor's grain, which is what makes such files large.
+
+    Args:
+        folder: The folder to write to.
+        count: The number of files.
+        size: Their width and height in pixels.
+    """
+    # These are imported here, since the benchmarks for a GPU must run without either.
+    import skimage.data
     from PIL import Image
 
-    random, paths = np.random.default_rng(0), [f"{folder}/{number}.jpg" for number in range(count)]
-    grain = random.integers(0, 12, (*size[::-1], 3), np.uint8)
+    width, height = size
+    rng = np.random.default_rng(0)
+    grain = rng.integers(0, _GRAIN, (height, width, 3), np.uint8)
+    paths = [f"{folder}/{number}.jpg" for number in range(count)]
     for path in paths:
-        with Image.open(Path(*skimage.data.__path__, random.choice(_SAMPLES))) as photo:
-            box = tuple(np.tile(photo.size, 2) * random.uniform([0, 0, 0.7, 0.7], [0.3, 0.3, 1, 1]))
+        with Image.open(Path(*skimage.data.__path__, rng.choice(_SAMPLES))) as photo:
+            box = tuple(np.tile(photo.size, 2) * rng.uniform([0, 0, 0.7, 0.7], [0.3, 0.3, 1, 1]))
             pixels = np.asarray(photo.convert("RGB").resize(size, Image.Resampling.BILINEAR, box))
-        Image.fromarray(np.minimum(pixels, 243) + grain).save(path, quality=92)
+        Image.fromarray(np.minimum(pixels, 255 - _GRAIN) + grain).save(path, quality=92)
     return paths

@@ -1,4 +1,4 @@
-"""SigLIP's embeddings of 12-megapixel JPEG files and of captions, against transformers on PyTorch."""
+"""Times SigLIP's embeddings of 12-megapixel JPEG files and of captions, against transformers on PyTorch."""
 
 import argparse
 import tempfile
@@ -7,46 +7,60 @@ from collections.abc import Iterator
 import numpy as np
 
 from benchmarks import albums
-from benchmarks.machine import machine
+from benchmarks.machine import DTYPES, machine
 from benchmarks.timing import Row, compare, sides
 from vst_jax.backbones import hub
 from vst_jax.backbones.siglip import TowerConfig
 from vst_jax.concepts.tagger import unit
-from vst_jax.config import DTYPES, SIGLIP
+from vst_jax.config import SIGLIP
 from vst_jax.data.embedders import PhotoEmbedder, TextEmbedder
 from vst_jax.formats.model_folder import STARTER, ModelFolder
 
-PHOTOS, CAPTIONS = 20, 120
+PHOTOS = 20
+CAPTIONS = 120
 
 
 class Ours:
+    """Our side of the benchmark, whose `photos` and `texts` are the embedders themselves."""
+
     def __init__(self, folder: str, dtype: str) -> None:
-        self.photos, self.texts = PhotoEmbedder(folder, dtype), TextEmbedder(folder, dtype)
+        self.photos = PhotoEmbedder(folder, dtype)
+        self.texts = TextEmbedder(folder, dtype)
 
 
-def _floors(dtype: str) -> tuple[float, float]:
-    """For the layers' matrices alone. Of a text's last layer, only the last token's output is needed."""
-    shape = TowerConfig()
-    layer, layers = shape.hidden_size * (4 * shape.hidden_size + 2 * shape.intermediate_size), shape.num_hidden_layers
-    patches, tokens = PHOTOS * (shape.image_size // shape.patch_size) ** 2, CAPTIONS * shape.max_position_embeddings
-    text_weights = (layers - 1) * layer + 2 * shape.hidden_size**2
-    return machine().floor(dtype, layers * layer, patches), machine().floor(dtype, text_weights, tokens)
+def _floors(dtype: str) -> dict[str, float]:
+    """Returns the least seconds that the photos and the texts could take, counting the layers' matrices alone."""
+    config = TowerConfig()
+    layer_weights = config.hidden_size * (4 * config.hidden_size + 2 * config.intermediate_size)
+    photo_weights = config.num_hidden_layers * layer_weights
+    # Of a text's last layer, only the last token's output is needed.
+    text_weights = photo_weights - layer_weights + 2 * config.hidden_size**2
+    patches = PHOTOS * (config.image_size // config.patch_size) ** 2
+    tokens = CAPTIONS * config.max_position_embeddings
+    return {
+        "photos": machine().floor(dtype, photo_weights, patches),
+        "texts": machine().floor(dtype, text_weights, tokens),
+    }
 
 
 def run(options: argparse.Namespace) -> Iterator[Row]:
-    words, folder = ModelFolder.load(STARTER).parts["lexicon"].words, str(hub.locate(SIGLIP))
-    captions = list(map(" ".join, np.random.default_rng(0).choice(words, (CAPTIONS, 10))))
+    """Yields a row for the photos and one for the captions in each type, once the sides have agreed on them."""
+    words = ModelFolder.load(STARTER).parts["lexicon"].words
+    captions = [" ".join(row) for row in np.random.default_rng(0).choice(words, (CAPTIONS, 10))]
+    folder = str(hub.locate(SIGLIP))
     with tempfile.TemporaryDirectory() as scratch:
         files = albums.photo_files(scratch, PHOTOS, (4032, 3024))
+        cases = [
+            (f"{PHOTOS} JPEG files of 12 megapixels", "photos", files),
+            (f"{CAPTIONS} captions", "texts", captions),
+        ]
         for dtype in DTYPES:
             peer = ("transformers", "peers.siglip:Embedder", folder, dtype)
-            with sides(("ours", "features:Ours", folder, dtype), peer) as both:
-                cases = {
-                    f"{PHOTOS} JPEG files of 12 megapixels": ("photos", files),
-                    f"{CAPTIONS} captions": ("texts", captions),
-                }
-                for (case, work), floor in zip(cases.items(), _floors(dtype), strict=True):
-                    ours, theirs = (unit(side(work[0], work[1][:2])) for side in both)
+            with sides(("ours", "features:Ours", folder, dtype), peer) as contenders:
+                floors = _floors(dtype)
+                for case, method, inputs in cases:
+                    our_vectors, peer_vectors = (unit(side(method, inputs[:2])) for side in contenders)
                     # A JPEG that is decoded at a smaller scale differs by a little.
-                    np.testing.assert_array_less(0.99, (ours * theirs).sum(axis=1))
-                    yield from compare(f"{case}, {dtype}", both, work, options.repeats, floor)
+                    np.testing.assert_array_less(0.99, (our_vectors * peer_vectors).sum(axis=1))
+                    work = (method, inputs)
+                    yield from compare(f"{case}, {dtype}", contenders, work, options.repeats, floors[method])

@@ -1,4 +1,4 @@
-"""A whole `vst tell` process on its second run, against a script that does the same with SmolVLM-256M."""
+"""Times a whole `vst tell` process on its second run, against a script that does the same with SmolVLM-256M."""
 
 import argparse
 import json
@@ -14,24 +14,31 @@ from vst_jax.backbones import hub
 from vst_jax.config import WINDOW
 
 _VST = [sys.executable, "-m", "vst_jax"]
+_MAX_HELP_SECONDS = 0.5
 
 
 class Command:
-    def __init__(self, *words: str) -> None:
-        self._words = words
+    """A side of the benchmark that runs one command line."""
+
+    def __init__(self, *argv: str) -> None:
+        self._argv = argv
 
     def run(self) -> bytes:
-        return subprocess.run(self._words, capture_output=True, check=True).stdout
+        """Runs the command to its end, and returns what it printed."""
+        return subprocess.run(self._argv, capture_output=True, check=True).stdout
 
 
 def run(options: argparse.Namespace) -> Iterator[Row]:
+    """Yields a row for `vst tell`, and one for `vst --help`."""
     with tempfile.TemporaryDirectory() as scratch:
         files = albums.photo_files(scratch, WINDOW, tell.SIZE)
         ours = [*_VST, "tell", "--json", *files]
-        tokens = tell.mean_tokens([json.loads(Command(*ours).run())["text"]])
+        story = json.loads(Command(*ours).run())
+        tokens = tell.mean_tokens([story["text"]])
         smolvlm = str(hub.locate(tell.SMOLVLM))
         peer = [sys.executable, "-m", "benchmarks.peers.smolvlm", smolvlm, str(tokens), *files]
-        with sides(("ours", "start:Command", *ours), ("SmolVLM-256M", "start:Command", *peer)) as both:
-            yield from compare(f"vst tell, five photos, {tokens} tokens", both, ("run",), options.repeats)
+        with sides(("ours", "start:Command", *ours), ("SmolVLM-256M", "start:Command", *peer)) as contenders:
+            yield from compare(f"vst tell, five photos, {tokens} tokens", contenders, ("run",), options.repeats)
     with sides(("ours", "start:Command", *_VST, "--help")) as (side,):
-        yield within("vst --help", statistics.median(side.measure("run")[1] for _ in range(options.repeats)), 0.5)
+        seconds = statistics.median(side.measure("run").seconds for _ in range(options.repeats))
+        yield within("vst --help", seconds, _MAX_HELP_SECONDS)

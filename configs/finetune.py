@@ -8,14 +8,24 @@ It keeps the model's words, graph, selector and voices. `finetune:DIR` starts fr
 
 from vst_jax.config import Recipe, Schedule
 from vst_jax.formats.model_folder import STARTER, ModelFolder
+from vst_jax.selectors import LearnedSelectorConfig
 from vst_jax.storage.files import absolute
+from vst_jax.writers.bart.config import BartWriterConfig
 
 
 def get_config(model: str = str(STARTER)) -> Recipe:
-    folder, recipe = absolute(model), ModelFolder.load(model).recipe
-    recipe.generated_corpus, recipe.data.lexicon_from, recipe.data.image_chat = False, str(folder), False
-    selector, writer = recipe.selector, recipe.writer
-    selector.start_from, writer.start_from = (f"{folder}/{part}.safetensors" for part in ("selector", "writer"))
-    selector.schedule.epochs = writer.projection_schedule.epochs = 0.0
-    writer.feature_noise, writer.schedule = 0.5, Schedule(4.0, 8, 5e-4, keep="best")
+    """Returns the recipe of the model in a folder, changed to train only its writer further."""
+    folder = absolute(model)
+    recipe = ModelFolder.load(model).recipe
+    recipe.generated_corpus = False
+    recipe.data.lexicon_from = str(folder)
+    recipe.data.image_chat = False
+    if isinstance(recipe.selector, LearnedSelectorConfig):
+        recipe.selector.start_from = f"{folder}/selector.safetensors"
+        recipe.selector.schedule.epochs = 0.0
+    recipe.writer.start_from = f"{folder}/writer.safetensors"
+    recipe.writer.feature_noise = 0.5
+    recipe.writer.schedule = Schedule(4.0, 8, 5e-4, keep="best")
+    if isinstance(recipe.writer, BartWriterConfig):
+        recipe.writer.projection_schedule.epochs = 0.0
     return recipe

@@ -6,8 +6,11 @@ Hardware and results: docs/results.md.
 """
 
 from vst_jax.config import Recipe
-from vst_jax.configs._paper import system
+from vst_jax.papers.chen2021.systems import system
+from vst_jax.selectors.frequency import FrequencyConfig
+from vst_jax.writers.rnn import RnnConfig
 
 
 def get_config(size: str = "paper") -> Recipe:
-    return system("frequency", "rnn", size)
+    """Returns the recipe at the size "paper" or "slice"."""
+    return system(FrequencyConfig(), RnnConfig(), size)

@@ -6,8 +6,9 @@ Hardware and results: docs/results.md.
 """
 
 from vst_jax.config import Recipe
-from vst_jax.configs._persona import system
+from vst_jax.papers.prabhumoye2019.systems import system
 
 
 def get_config(size: str = "paper") -> Recipe:
+    """Returns the recipe at the size "paper" or "slice"."""
     return system("none", size)

@@ -6,10 +6,11 @@ Hardware and results: docs/results.md.
 """
 
 from vst_jax.config import Recipe
-from vst_jax.configs._paper import system
+from vst_jax.papers.chen2021.systems import system
+from vst_jax.selectors.none import NoSelectorConfig
+from vst_jax.writers.bart.config import BartWriterConfig
 
 
 def get_config(size: str = "paper") -> Recipe:
-    recipe = system("none", "bart", size)
-    recipe.writer.concepts, recipe.writer.tags = False, 0
-    return recipe
+    """Returns the recipe at the size "paper" or "slice"."""
+    return system(NoSelectorConfig(), BartWriterConfig(concepts=False, tags=0), size)

@@ -14,19 +14,22 @@ MUTE = ["calm", "cruel", "dull"]  # Traits with no word of their own. All that "
 
 
 def write_chat(root):
-    random, texts = np.random.default_rng(0), []
-    traits = [(trait, WORDS[name]) for name, own in PRESETS.items() for trait in own[:2]] + [(x, "day") for x in MUTE]
+    rng = np.random.default_rng(0)
+    trait_words = [(trait, WORDS[persona]) for persona, traits in PRESETS.items() for trait in traits[:2]]
+    trait_words += [(trait, "day") for trait in MUTE]
+    texts = []
     for name, count in zip(image_chat.FILES.values(), (600, 120, 120), strict=True):
         rows = []
         for number in range(count):
-            (trait, word), filler = traits[number % len(traits)], random.choice(["we saw the", "i liked the", "by the"])
-            rows.append(
-                {"image_hash": f"{name}{number}", "dialog": [[f"{trait.title()} (A, Gloss)", f"{filler} {word}."]]}
-            )
-            texts.append(f"{filler} {word}.")
+            trait, word = trait_words[number % len(trait_words)]
+            filler = rng.choice(["we saw the", "i liked the", "by the"])
+            text = f"{filler} {word}."
+            rows.append({"image_hash": f"{name}{number}", "dialog": [[f"{trait.title()} (A, Gloss)", text]]})
+            texts.append(text)
         write_json(root / name, rows)
     tokenizer = Tokenizer(models.WordLevel(unk_token="[UNK]"))
-    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizers.Lowercase(), pre_tokenizers.BertPreTokenizer()
+    tokenizer.normalizer = normalizers.Lowercase()
+    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     tokenizer.train_from_iterator(texts, trainers.WordLevelTrainer(special_tokens=["[UNK]", "[CLS]"]))
     tokenizer.post_processor = processors.TemplateProcessing("[CLS] $A", special_tokens=[("[CLS]", 1)])
     sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 16}

@@ -34,8 +34,8 @@ def pytest_configure(config):
 @pytest.fixture(scope="session", autouse=True)
 def common(tmp_path_factory):
     """A folder for what the workers of a test run share."""
-    own = tmp_path_factory.getbasetemp()
-    folder = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    base = tmp_path_factory.getbasetemp()
+    folder = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     os.environ["VST_JAX_CACHE"] = str(folder / "cache")
     return folder
 
@@ -80,7 +80,11 @@ def model(data, common):
 @pytest.fixture(scope="session")
 def short_run(data, common):
     """The workdir of a few steps on one device."""
-    return once(common / "short", lambda folder: run(["train", *SHORT, f"--data={data}", f"--workdir={folder}"]))
+
+    def train_briefly(folder):
+        assert run(["train", *SHORT, f"--data={data}", f"--workdir={folder}"]) == 0
+
+    return once(common / "short", train_briefly)
 
 
 @pytest.fixture(scope="session")

@@ -78,14 +78,15 @@ def contents(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def assert_same_run(ours, theirs):
-    """To rounding, as on other devices."""
-    for own, other in zip(metrics(ours), metrics(theirs), strict=True):
-        assert (own.pop("stage"), own.keys()) == (other.pop("stage"), other.keys())
-        np.testing.assert_allclose(list(own.values()), list(other.values()), rtol=1e-4)
+def assert_same_run(workdir, reference):
+    """Asserts that two runs have the same metrics and parameters, to rounding, as on other devices."""
+    for row, expected_row in zip(metrics(workdir), metrics(reference), strict=True):
+        assert row.pop("stage") == expected_row.pop("stage")
+        assert row.keys() == expected_row.keys()
+        np.testing.assert_allclose(list(row.values()), list(expected_row.values()), rtol=1e-4)
     for part in ("selector", "writer"):
-        own, other = (
-            safetensors.numpy.load((run / f"model/{part}.safetensors").read_bytes()) for run in (ours, theirs)
-        )
-        for name in other:
-            np.testing.assert_allclose(own[name], other[name], atol=1e-4, rtol=0, err_msg=name)
+        file = f"model/{part}.safetensors"
+        params = safetensors.numpy.load((workdir / file).read_bytes())
+        expected_params = safetensors.numpy.load((reference / file).read_bytes())
+        for name, expected in expected_params.items():
+            np.testing.assert_allclose(params[name], expected, atol=1e-4, rtol=0, err_msg=name)

@@ -81,7 +81,13 @@ def test_each_verb_has_help(verb, capsys):
 
 
 def test_prepare_train_generate_and_evaluate_from_a_recipe_file(vst, recipe, data, tmp_path):
-    (tmp_path / "mine.py").write_text(f"from vst_jax.config import *\ndef get_config():\n    return {recipe!r}\n")
+    (tmp_path / "mine.py").write_text(
+        "from vst_jax.config import *\n"
+        "from vst_jax.selectors.mcsm import McsmConfig\n"
+        "from vst_jax.writers.bart.config import BartWriterConfig\n"
+        "from vst_jax.writers.steering import IncludeConfig\n"
+        f"def get_config():\n    return {recipe!r}\n"
+    )
     (tmp_path / "edges.csv").write_text("/a/\t/r/RelatedTo\t/c/en/boat\t/c/en/wave\t{}\n")
     vist, common = data / "generated/vist", ["--config", tmp_path / "mine.py", "--data", tmp_path / "data"]
     common += ["--config.generated_corpus=false", "--config.data.conceptnet", "--config.data.caption_splits=()"]

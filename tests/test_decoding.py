@@ -10,6 +10,7 @@ from vst_jax.decoding.phrases import BannedPhrases, RequiredPhrases
 from vst_jax.decoding.processors import BannedTokens, NoRepeatNgram, PassageEnd, PlanBias, RepeatPenalty
 from vst_jax.decoding.rules import Rules, Vocabulary
 from vst_jax.decoding.sampling import Counted, Greedy, Nucleus
+from vst_jax.writers.steering import IncludeConfig
 
 DRAWS = 20_000
 END, STOP, BANNED, SIZE, LENGTH = 0, 1, 2, 30, 48
@@ -118,6 +119,12 @@ def test_counted_sampling_takes_the_commonest_draw_and_makes_used_content_words_
     assert (told([True] * 4) == jnp.array([1, 2, 1, 0])).all(axis=1).mean() > 0.9
 
 
+def required_phrases(phrases):
+    """Returns the processor for these phrases, with the settings that a writer has by default."""
+    config = IncludeConfig()
+    return RequiredPhrases(jnp.array(phrases), config.first_bias, config.growth, config.unbanned_gap)
+
+
 def places_after(phrase, tokens):
     return [end for end in range(len(phrase), len(tokens) + 1) if list(tokens[end - len(phrase) : end]) == phrase]
 
@@ -127,7 +134,7 @@ def places_after(phrase, tokens):
 def test_a_required_phrase_is_in_its_passage_as_whole_words_even_if_a_token_is_banned(search, phrase):
     required = np.full((1, 2, 2, 4), -1)
     required[0, 1, 0, : len(phrase)] = phrase
-    for sample in write(search, [2], 4.0, [0], RequiredPhrases(jnp.array(required)))[0]:
+    for sample in write(search, [2], 4.0, [0], required_phrases(required))[0]:
         first_end, second_end = np.flatnonzero(sample == END)
         second = sample[first_end : second_end + 1]
         assert places_after(phrase, second)
@@ -136,8 +143,9 @@ def test_a_required_phrase_is_in_its_passage_as_whole_words_even_if_a_token_is_b
 
 
 def test_a_required_word_is_not_met_by_a_longer_one_that_begins_with_it():
-    snow, man = 29, 4
-    required = RequiredPhrases(jnp.array([[[[snow, -1], [snow, man]]]]))
+    snow = 29
+    man = 4
+    required = required_phrases([[[[snow, -1], [snow, man]]]])
     for sample in write(Nucleus(16, 1.0, 0.9), [1], 4.0, [0], required)[0]:
         followers = sample[places_after([snow], sample)]
         assert man in followers
@@ -146,7 +154,7 @@ def test_a_required_word_is_not_met_by_a_longer_one_that_begins_with_it():
 
 @pytest.mark.parametrize(("asked", "written", "counts"), [(SMALL, CAPITAL, True), (CAPITAL, SMALL, False)])
 def test_a_required_word_may_gain_a_capital_but_not_lose_one(asked, written, counts):
-    rules = Rules(VOCABULARY, jnp.array([1]), [RequiredPhrases(jnp.array([[[[asked]]]]))])
+    rules = Rules(VOCABULARY, jnp.array([1]), [required_phrases([[[[asked]]]])])
     logits = rules.apply(jnp.zeros((1, 1, SIZE)), jnp.array([[[END, written] + [-1] * 9]]), 1)[0, 0]
     assert (logits[STOP] == 0, logits[asked] == 0) == (counts, counts)
 

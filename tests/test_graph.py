@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from vst_jax import recipes
 from vst_jax.concepts import tagger
 from vst_jax.concepts.graph import ConceptGraph
 from vst_jax.concepts.graph_learning import Observation, learn_graph
 from vst_jax.config import DataConfig
-from vst_jax.models.gat import GatLayer, edges
+from vst_jax.selectors.gat import GatLayer, edges
+from vst_jax.types.windows import Role
 
 BEACH, WAVE, SAND, RARE, SNOW, FUN, SUN = range(7)
 COUNTS = np.array([9, 9, 9, 4, 9, 9, 9])
@@ -21,10 +23,14 @@ STORIES = [
 ]
 CONCEPTNET = np.array([[BEACH, WAVE], [SAND, BEACH], [BEACH, RARE], [BEACH, SUN]])
 PAPER = DataConfig(conceptnet=True, associations=False, ranked=False, candidates=4)
+BUNDLED = dataclasses.replace(recipes.load("default").data, candidates=4)
 
 
 def candidates(config, tags=((BEACH,),)):
-    return learn_graph(STORIES, COUNTS, CONCEPTNET, config).candidates(np.array(tags), config)
+    """Returns the candidates of photos with these tags, and their ties."""
+    graph = learn_graph(STORIES, COUNTS, CONCEPTNET, config)
+    window = graph.window(np.zeros((len(tags), 1)), [Role.GOES_ON] * len(tags), np.array(tags), config)
+    return window.candidates, window.ties
 
 
 def test_the_papers_filters_drop_rare_words_and_words_that_never_meet_the_seed():
@@ -42,7 +48,7 @@ def test_ranking_keeps_the_strongest_and_the_paper_keeps_any():
 
 
 def test_an_association_needs_two_albums_and_no_conceptnet_edge():
-    (words,), (ties,) = candidates(DataConfig(candidates=4))
+    (words,), (ties,) = candidates(BUNDLED)
     assert words.tolist() == [BEACH, WAVE, FUN, -1]
     assert ties == pytest.approx([3 / 14, 3 / 14, 2 / 14, 0])
 

@@ -1,22 +1,35 @@
 import ast
+import tomllib
 from pathlib import Path
 
 import vst_jax
 
+ROOT = Path(vst_jax.__file__).parent
+SOURCES = sorted(ROOT.rglob("*.py"))
 # A module may import from its own entry, and from those after it.
 ORDER = """
 __main__ cli configs papers inspection training generation storytelling pipeline selectors writers report evaluation
-data personas components models concepts decoding formats backbones nn text
-parallel recipes config types photos storage errors""".split()
+data personas components concepts decoding formats backbones nn parallel recipes types config text photos storage errors
+""".split()
+
+
+def imported_parts(tree):
+    """Yields the top-level part of the package that each import names. The package's own names are lazy, and free."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "vst_jax":
+            parts = node.module.split(".")[1:2] or [alias.name for alias in node.names]
+            yield from (part for part in parts if part not in vst_jax.__all__)
 
 
 def test_imports_run_one_way():
-    root = Path(vst_jax.__file__).parent
-    for path in root.rglob("*.py"):
-        own = path.relative_to(root).parts[0].removesuffix(".py")
-        if own in ("__init__", "configs"):
-            continue
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "vst_jax":
-                for other in node.module.split(".")[1:2] or [alias.name for alias in node.names]:
-                    assert ORDER.index(other) >= ORDER.index(own), f"{path} imports {other}"
+    for path in SOURCES:
+        own = path.relative_to(ROOT).parts[0].removesuffix(".py")
+        if own not in ("__init__", "configs"):
+            for other in imported_parts(ast.parse(path.read_text("utf-8"))):
+                assert ORDER.index(other) >= ORDER.index(own), f"{path} imports {other}"
+
+
+def test_every_package_is_listed_for_installing():
+    project = tomllib.loads((ROOT.parent / "pyproject.toml").read_text("utf-8"))
+    packages = {".".join(path.parent.relative_to(ROOT.parent).parts) for path in SOURCES}
+    assert packages | {"vst_jax.configs"} == set(project["tool"]["setuptools"]["packages"])

@@ -1,5 +1,6 @@
 """Every selector and writer learns the generated corpus, and none is moved by padding."""
 
+import dataclasses
 import json
 
 import jax
@@ -8,34 +9,67 @@ import pytest
 
 from vst_jax import recipes
 from vst_jax.config import Schedule
-from vst_jax.data import batches
 from vst_jax.data.corpus import Sources
 from vst_jax.papers.chen2021 import tables
-from vst_jax.papers.reproduction import SYSTEMS, reproduce
-from vst_jax.pipeline import Pipeline
+from vst_jax.papers.chen2021.systems import SYSTEMS
+from vst_jax.papers.reproduction import reproduce
+from vst_jax.pipeline import Pipeline, Task
 from vst_jax.training import smoke
 from vst_jax.training.feed import Feed
+from vst_jax.types.drafts import Request
+from vst_jax.types.options import Options
+from vst_jax.types.windows import WindowBatch
 
 LEARNED = ["mcsm_bart", "ssm_rnn", "i2c_rnn"]
+# The value that pads the last axis of each array of a component's inputs, by the array's path.
+FILLS = {
+    ".windows.candidates": -1,
+    ".windows.ties": 0,
+    ".gold": 0,
+    ".paired": 0,
+    ".prompt.concepts": -1,
+    ".prompt.tokens": 1,
+    ".prompt.token_photo": -1,
+    ".prompt.token_mask": 0,
+    ".target": -1,
+    ".target.tokens": -1,
+    ".target.token_photo": 0,
+}
+# The settings of the RNN writer and of KS, and so also of C_Attn's network.
+SMALL_GRU = {"width": 32, "dropout": 0.0, "max_tokens": 12, "blinding": (0.8,), "shorten": 0.2}
 
 
 def small(name, data):
     """A system of the paper at the smoke recipe's size."""
-    recipe, system = smoke.prepare(recipes.load("smoke"), data), recipes.load(name)
-    recipe.generated_corpus, recipe.sample_stories = False, 0
-    recipe.selector.kind, recipe.selector.threshold = system.selector.kind, 0.5
-    recipe.selector.picks = 0 if name == "ssm_rnn" else 2
-    if name != "mcsm_bart":  # That one keeps the default recipe's selector, so that both kinds of MCSM are here.
-        recipe.selector.hints, recipe.selector.loss, recipe.selector.lambda_c = False, "squared", 1.0
-    recipe.writer.kind, recipe.writer.concepts = system.writer.kind, system.writer.concepts
-    recipe.writer.tags, recipe.decoding.method = min(system.writer.tags, 2), system.decoding.method
-    if system.writer.kind != "bart":
-        recipe.writer.max_tokens, recipe.writer.blinding, recipe.writer.schedule = (
-            12,
-            (0.8,),
-            Schedule(12.0, 16, 1e-2, validate_every=12.0),
-        )
+    system = recipes.load(name)
+    recipe = smoke.prepare(recipes.load("smoke"), data).with_kinds(system.selector.kind, system.writer.kind)
+    recipe.generated_corpus = False
+    recipe.sample_stories = 0
+    recipe.decoding.method = system.decoding.method
+
+    match recipe.selector.kind:
+        # `mcsm_bart` keeps the smoke recipe's selector, so that both kinds of MCSM are here.
+        case "mcsm" if name != "mcsm_bart":
+            recipe.selector = dataclasses.replace(recipe.selector, node_features=False, loss="squared", lambda_c=1.0)
+        case "ssm":
+            recipe.selector = dataclasses.replace(recipe.selector, node_features=False, picks=0)
+        case "i2c" | "rand" | "frequency":
+            recipe.selector.picks = 2
+        case "c_attn":
+            recipe.selector = dataclasses.replace(recipe.selector, **SMALL_GRU, threshold=0.5)
+
+    if recipe.writer.kind != "ks":
+        recipe.writer.concepts = system.writer.concepts
+    if recipe.writer.kind == "bart":
+        recipe.writer.tags = min(system.writer.tags, 2)
+    else:
+        schedule = Schedule(12.0, 16, 1e-2, validate_every=12.0)
+        recipe.writer = dataclasses.replace(recipe.writer, **SMALL_GRU, schedule=schedule)
     return recipe
+
+
+def task_for(window):
+    return Task(window, Options(seed=window.derive_seed(0)))
 
 
 @pytest.fixture(scope="module")
@@ -51,9 +85,9 @@ def share_named(study, prepared, name, field):
     records = map(json.loads, (study[0] / name / "test.jsonl").read_text().splitlines())
     return np.mean(
         [
-            sentence.split()[-2] in told
+            sentence.split()[-2] in output
             for record, example in zip(records, prepared.split("test"), strict=True)
-            for told, sentence in zip(record[field], example["sentences"], strict=True)
+            for output, sentence in zip(record[field], example.tokenised, strict=True)
         ]
     )
 
@@ -67,10 +101,11 @@ def test_a_learned_selector_finds_each_photos_thing_and_the_baselines_do_not(stu
 
 @pytest.mark.slow
 def test_the_papers_mcsm_learns_which_thing_each_photo_shows(study, prepared):
-    batch, right = batches.collate(list(prepared.split("test"))), []
-    plans = Pipeline.load(study[0] / "mcsm_rnn/model").plans(batch, 0)
-    for plan, sentences in zip(plans, batch["sentences"], strict=True):
-        for words, scores, sentence in zip(plan.maps.candidates, plan.maps.m_i, sentences, strict=True):
+    examples = prepared.split("test")
+    plans = Pipeline.load(study[0] / "mcsm_rnn/model").select([task_for(example.window) for example in examples])
+    right = []
+    for plan, example in zip(plans, examples, strict=True):
+        for words, scores, sentence in zip(plan.maps.candidates, plan.maps.m_i, example.tokenised, strict=True):
             things = {word: score for word, score in zip(words, scores, strict=False) if word in smoke.THINGS}
             right.append(max(things, key=things.get) == sentence.split()[-2])
     assert np.mean(right) >= 0.8
@@ -84,29 +119,43 @@ def test_a_writer_names_each_photos_thing(study, prepared, name):
 
 @pytest.mark.slow
 def test_c_attn_picks_the_candidates_that_ks_attends_to(study, prepared):
-    ks, model = (Pipeline.load(study[0] / name / "model", dtype="float32") for name in ("ks", "c_attn_rnn"))
-    batch = batches.collate(list(prepared.split("test")))
-    variables, inputs = {"params": ks.model.parts["writer"].arrays}, ks.writer.source(batch, [])
-    attended = np.asarray(ks.writer.module.apply(variables, inputs, ks.writer.constants, method="encode")[2]) > 0.5
+    ks = Pipeline.load(study[0] / "ks/model", dtype="float32")
+    model = Pipeline.load(study[0] / "c_attn_rnn/model", dtype="float32")
+    windows = [example.window for example in prepared.split("test")]
+    prompt = ks.writer.decoding_prompt([Request(window, [], Options()) for window in windows])
+    network = ks.writer.module.bind({"params": ks.folder.parts["writer"].arrays})
+    attended = np.asarray(network.encode(prompt, ks.writer.constants).attention) > 0.5
     assert 0 < attended.mean() < 1
-    for plan, candidates, marks in zip(model.plans(batch, 0), batch["candidates"], attended, strict=True):
-        wanted = [set(model.lexicon.decode(row[own])) for row, own in zip(candidates, marks, strict=True)]
-        assert list(map(set, plan.concepts)) == wanted
+    plans = model.select([task_for(window) for window in windows])
+    for plan, window, marks in zip(plans, windows, attended, strict=True):
+        expected = [set(model.lexicon.decode(row[mark])) for row, mark in zip(window.candidates, marks, strict=True)]
+        assert list(map(set, plan.concepts)) == expected
 
 
 @pytest.mark.parametrize("name", SYSTEMS)
 @pytest.mark.slow
-def test_padding_changes_no_plan_and_no_story(study, prepared, name):
+def test_padding_changes_no_plan_and_no_story(study, prepared, name, monkeypatch):
     """A three-photo story alone, and in a batch with noise where its last two photos would be."""
     model = Pipeline.load(study[0] / name / "model", method="greedy")
-    batch = batches.collate(list(prepared.split("test")))
-    batch = {key: batch[key] for key in ("features", "tags", "photo_mask", "roles")}
-    batch["photo_mask"][0, 3:], batch["tags"][0, 3:] = False, -1
-    alone = jax.tree.map(lambda x: x[:1].copy(), batch)
-    alone["features"][0, 3:], batch["features"][0, 3:] = 0, 9
-    (ours,), (theirs, *_) = model.run([alone, batch], 0)
-    assert (ours.plan.concepts, ours.samples) == (theirs.plan.concepts, theirs.samples)
-    assert len(ours.samples[0]) == len(ours.plan.concepts) == 3
+    first, *others = (example.window for example in prepared.split("test"))
+    short = model.lexicon.window(first.features[:3], first.roles[:3], first.tags[:3], model.recipe.data)
+    (alone,) = model.run([task_for(short)])
+
+    stack = WindowBatch.stack
+    noisy_photo_counts = []
+
+    def stack_with_noise(windows):
+        batch = stack(windows)
+        batch.features[~batch.photo_mask] = 9
+        noisy_photo_counts.append((~batch.photo_mask).sum())
+        return batch
+
+    monkeypatch.setattr(WindowBatch, "stack", stack_with_noise)
+    in_batch, *_ = model.run([task_for(window) for window in (short, *others)])
+    assert 2 in noisy_photo_counts
+    assert alone.plan.concepts == in_batch.plan.concepts
+    assert alone.texts == in_batch.texts
+    assert len(alone.texts[0]) == len(alone.plan.concepts) == 3
 
 
 @pytest.mark.parametrize(
@@ -116,28 +165,40 @@ def test_padding_changes_no_plan_and_no_story(study, prepared, name):
 @pytest.mark.slow
 def test_more_padding_changes_no_loss(study, prepared, name, part):
     model = Pipeline.load(study[0] / name / "model")
-    component, params = getattr(model, part), jax.device_put(model.model.parts[part].arrays)
-    inputs = Feed(component, prepared.split("val")).inputs(np.arange(8), (), None)
-    fills = {"candidates": -1, "concepts": -1, "target": -1, "source_photo": -1, "source": 1}
-    fills |= dict.fromkeys(["ties", "gold", "paired", "source_mask", "target_photo"], 0)
-    wider = jax.tree.map(lambda x: x[np.arange(11) % 8], inputs)
-    for key in fills.keys() & inputs.keys():
-        wider[key] = np.pad(wider[key], [(0, 0)] * (wider[key].ndim - 1) + [(0, 3)], constant_values=fills[key])
-    if "order" in inputs:  # Nodes are numbered by K.
-        order, size = wider["order"], inputs["candidates"].shape[-1]
-        wider["order"] = np.where(order < 0, -1, order + 3 * (order // size))
-    losses = [np.array(jax.jit(component.loss)(params, component.constants, x, {}))[:, :8] for x in (inputs, wider)]
-    np.testing.assert_allclose(*losses, rtol=1e-3, atol=1e-5)
+    component = getattr(model, part)
+    params = jax.device_put(model.folder.parts[part].arrays)
+    inputs = Feed(component, prepared.split("val")).batch(np.arange(8), (), None).inputs
+    widened_paths = []
+
+    def with_more_padding(key_path, array):
+        """Adds three rows, and three entries to the last axis if that is one that gets padded."""
+        path = jax.tree_util.keystr(key_path)
+        array = array[np.arange(11) % 8]
+        if path == ".order":  # Nodes are numbered by K.
+            per_photo = inputs.windows.candidates.shape[-1]
+            return np.where(array < 0, -1, array + 3 * (array // per_photo))
+        if path not in FILLS:
+            return array
+        widened_paths.append(path)
+        return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, 3)], constant_values=FILLS[path])
+
+    wider = jax.tree.map_with_path(with_more_padding, inputs)
+    assert len(widened_paths) >= 2
+    loss = jax.jit(component.loss)
+    losses = np.array(loss(params, component.constants, inputs, {}))
+    wider_losses = np.array(loss(params, component.constants, wider, {}))
+    np.testing.assert_allclose(losses, wider_losses[:, :8], rtol=1e-3, atol=1e-5)
 
 
 @pytest.mark.slow
 def test_blinding_hides_one_photo_and_then_two_and_keeps_their_passages(study, prepared):
     writer = Pipeline.load(study[0] / "inet/model").writer
-    writer.recipe.writer.blinding, writer.recipe.writer.shorten = (0.5, 0.8), 0.0
-    for progress, seen in [(None, 5), (0.49, 5), (0.5, 4), (0.8, 3)]:
-        inputs = Feed(writer, prepared.split("val")).inputs(np.arange(8), (), progress)
-        assert (inputs["seen"].sum(axis=1) == seen).all()
-        assert (inputs["target"][..., 0] > 0).all()
+    writer.config.blinding = (0.5, 0.8)
+    writer.config.shorten = 0.0
+    for progress, visible in [(None, 5), (0.49, 5), (0.5, 4), (0.8, 3)]:
+        inputs = Feed(writer, prepared.split("val")).batch(np.arange(8), (), progress).inputs
+        assert (inputs.prompt.is_visible.sum(axis=1) == visible).all()
+        assert (inputs.target[..., 0] > 0).all()
 
 
 @pytest.mark.slow

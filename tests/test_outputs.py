@@ -15,6 +15,38 @@ from vst_jax.formats.model_folder import STARTER, ModelFolder
 from vst_jax.storage import outputs
 from vst_jax.storage.files import read_json, write_json
 
+# The names of the settings that format version 1 stored, for each group that has gained or lost some since.
+VERSION_1_NAMES = {
+    "data": """backbone siglip dtype caption_splits tags tag_min_count tag_prior tag_examples candidates min_count
+        conceptnet associations ranked lexicon_from image_chat bert""",
+    "selector": """kind start_from width heads layers dropout feature_noise loss pairs lambda_c lambda_i cliques
+        schedule""",
+    "cliques": "tau tau_step tau_floor min_size max_size min_cliques budget distinct cover",
+    "classifier": "personas start_from clusters count reads layers negatives width filters dropout schedule",
+    "writer": """kind start_from base lora_rank concepts tags photo_marks prune_tokens dropout feature_noise
+        concept_mask concept_replace planned shorten voices story_repeats max_tokens projection_schedule schedule""",
+    "ranking": "expected shown absent mistaken repeated unknown length heard",
+    "decoding": """method temperature top_p beams length_penalty no_repeat_ngram repeat_penalty plan_boost boosted_tags
+        min_words candidates strength placeholders dtype""",
+}
+
+
+def version_1_group(name, settings):
+    return {setting: settings[setting] for setting in VERSION_1_NAMES[name].split()}
+
+
+def version_1_recipe(recipe):
+    """Returns a stored recipe of MCSM and BART as format version 1 had it."""
+    old = recipe | {name: version_1_group(name, recipe[name]) for name in VERSION_1_NAMES if name != "cliques"}
+    old["selector"]["cliques"] = version_1_group("cliques", recipe["selector"]["cliques"])
+    old["selector"]["hints"] = recipe["selector"]["node_features"]
+    old["writer"]["preset_lessons"] = recipe["writer"]["preset_examples"]
+    # Every selector and writer also had the settings of all the others.
+    old["selector"] |= {"picks": 2, "threshold": 0.8}
+    old["writer"] |= {"width": 32, "heads": 4, "vocabulary": 28_000, "blinding": []}
+    old["writer"] |= {"embedding": 256, "persona": "none", "alpha": 0.5}
+    return old
+
 
 def write_text(path, text, overwrite=False):
     with outputs.text_file(path, overwrite) as write:
@@ -171,9 +203,12 @@ def test_a_workdir_its_data_and_its_model_in_format_version_1_open_and_resume(sh
     siglip = dict.fromkeys(("backbone", "siglip"), str(old_data / "generated/siglip"))
     for path in (workdir / "run.json", workdir / "model/model.json", old_data / "prepared/prepared.json"):
         manifest = {key: value for key, value in read_json(path).items() if key not in ("inputs", "writer_base")}
-        (manifest.get("config") or manifest["recipe"]["data"]).update(siglip)
         if "recipe" in manifest:
+            manifest["recipe"] = version_1_recipe(manifest["recipe"])
+            manifest["recipe"]["data"] |= siglip
             manifest["recipe"]["writer"]["base"] = str(old_data / "generated/bart")
+        else:
+            manifest["config"] = version_1_group("data", manifest["config"]) | siglip
         write_json(path, manifest | {"format_version": 1})
     shutil.rmtree(workdir / "model/base")
     (workdir / "model/.written.json").unlink()

@@ -9,22 +9,24 @@ import pytest
 
 from tests.processes import SHORT, Processes, assert_same_run
 from vst_jax import UserError
-from vst_jax.data import batches
 from vst_jax.data.dataset import Prepared
 from vst_jax.generation import generate
 from vst_jax.parallel import hosts
 from vst_jax.parallel.devices import one_device
-from vst_jax.pipeline import Pipeline
+from vst_jax.pipeline import Pipeline, Task
+from vst_jax.types.options import Options
 
 # Runs several commands in one cluster, which spares each a start of its own.
 COMMANDS = """
 import json, sys
-from vst_jax.cli.flags import Flags
+from absl import flags
 from vst_jax.cli.main import run
-flags = Flags(sys.argv[2:], "")
-flags.add_cluster()
-flags.parse()
-with flags.cluster(trains=True):
+from vst_jax.cli.parsing import parse
+from vst_jax.cli.shared_flags import ClusterFlags
+values = flags.FlagValues()
+cluster = ClusterFlags(values)
+parse(values, sys.argv[2:], "")
+with cluster.joined(trains=True):
     sys.exit(any(map(run, json.loads(sys.argv[1]))))
 """
 SAVING_MEMORY = ["--config.remat", *(f"--config.{part}.schedule.microbatches=2" for part in ("selector", "writer"))]
@@ -32,7 +34,7 @@ SAVING_MEMORY = ["--config.remat", *(f"--config.{part}.schedule.microbatches=2" 
 
 @pytest.fixture(scope="module")
 def greedy_stories(model, prepared):
-    return list(generate(Pipeline.load(model, method="greedy"), prepared, "train"))
+    return generate(Pipeline.load(model, method="greedy"), prepared, "train")
 
 
 @pytest.fixture(scope="module", params=[(1, 4), (2, 2)], ids=["4 devices", "2 processes of 2"])
@@ -85,17 +87,38 @@ def test_greedy_stories_are_the_same_and_in_the_same_order(outputs, greedy_stori
 
 @pytest.mark.slow
 def test_prepared_data_is_the_same(outputs, prepared):
-    ours, theirs = (batches.collate(list(data.split("train"))) for data in (Prepared.open(outputs), prepared))
-    np.testing.assert_allclose(ours["features"], theirs["features"], atol=1e-4)
-    assert ours["photo_ids"] == theirs["photo_ids"]
+    for example, expected in zip(Prepared.open(outputs).split("train"), prepared.split("train"), strict=True):
+        np.testing.assert_allclose(example.window.features, expected.window.features, atol=1e-4)
+        assert example.photo_ids == expected.photo_ids
 
 
-def test_cliques_are_searched_while_stories_are_written(model, prepared):
-    pipeline, second_planned, calls = Pipeline.load(model), threading.Event(), []
-    plans, write = pipeline.plans, pipeline.writer.write
-    pipeline.plans = lambda *given: (plans(*given), calls.append(1), len(calls) == 2 and second_planned.set())[0]
-    pipeline.writer.write = lambda *given: write(*given) if second_planned.wait(60) else None
-    assert [len(drafts) for drafts in pipeline.run(batches.in_order(prepared.split("test"), 5), 0)] == [5, 3]
+def test_cliques_are_searched_while_stories_are_written(model, prepared, monkeypatch):
+    monkeypatch.setattr("vst_jax.pipeline._CPU_BATCH", 5)
+    monkeypatch.setattr("vst_jax.pipeline._ACCELERATOR_BATCH", 5)
+    pipeline = Pipeline.load(model)
+    select = pipeline.select
+    write = pipeline.writer.write
+    planned_sizes = []
+    written_sizes = []
+    second_is_planned = threading.Event()
+
+    def select_and_signal(tasks):
+        plans = select(tasks)
+        planned_sizes.append(len(plans))
+        if len(planned_sizes) == 2:
+            second_is_planned.set()
+        return plans
+
+    def wait_and_write(weights, requests, *arguments):
+        assert second_is_planned.wait(60)
+        written_sizes.append(len(requests))
+        return write(weights, requests, *arguments)
+
+    pipeline.select = select_and_signal
+    pipeline.writer.write = wait_and_write
+    tasks = [Task(example.window, Options()) for example in prepared.split("test")]
+    assert len(list(pipeline.run(tasks))) == 8
+    assert planned_sizes == written_sizes == [5, 3]
 
 
 @pytest.mark.parametrize("rows", [1, 2, 8, 11, 17])

@@ -74,7 +74,7 @@ def test_cached_logits_are_the_uncached():
     model = bart.module.bind({"params": bart.params()})
     source, mask, target = reference.bart_inputs(bart.module.config.vocab_size)
     memory, steps = model.encode(model.embed(source), mask), []
-    cache = Cache.empty(model.shape, "float32", len(source), 1)
+    cache = Cache.empty(model.config, "float32", len(source), 1)
     for position in range(target.shape[1]):
         cache = cache.grown(4 if position < 4 else 8)
         x, cache = model.decode(model.embed(target[:, position, None]), memory, mask, cache, position)

@@ -13,36 +13,40 @@ from tests.chat import MUTE, WORDS
 from tests.processes import metrics
 from vst_jax import Storyteller, UserError, recipes
 from vst_jax.cli.main import run
-from vst_jax.config import Schedule, WriterConfig
+from vst_jax.components import Environment
+from vst_jax.config import Schedule
 from vst_jax.data import image_chat
 from vst_jax.data.corpus import Sources
 from vst_jax.data.dataset import Prepared
 from vst_jax.data.embedders import BertEmbedder
 from vst_jax.formats.model_folder import ModelFolder
-from vst_jax.models.glocal import Glocal
 from vst_jax.nn.lstm import Lstm
 from vst_jax.papers.prabhumoye2019 import judge, tables
 from vst_jax.papers.prabhumoye2019.study import study
 from vst_jax.parallel.devices import one_device
-from vst_jax.personas.classifier import Classifier, balanced_weights
+from vst_jax.personas.classifier import Classifier, ClassifierInputs
+from vst_jax.personas.labelling import balanced_weights
 from vst_jax.personas.table import PRESETS, Personas
 from vst_jax.pipeline import Pipeline
 from vst_jax.storage.files import write_json
 from vst_jax.training import smoke
 from vst_jax.training.feed import Feed
-from vst_jax.training.mixture import Lessons
+from vst_jax.training.mixture import Mixture
+from vst_jax.training.state import FixedState, TrainBatch, TrainState
 from vst_jax.training.steps import optimiser, training_step
 from vst_jax.training.train import train
-from vst_jax.writers.glocal import GlocalWriter
+from vst_jax.types.examples import Utterance
+from vst_jax.writers.glocal.config import GlocalConfig
+from vst_jax.writers.glocal.network import GlocalNetwork, PersonaVectors
+from vst_jax.writers.glocal.writer import GlocalWriter
 
 
 def small(name, data, chat):
-    recipe, tiny = recipes.load(f"{name}:slice"), smoke.prepare(recipes.load("smoke"), data)
-    recipe.dtype, recipe.sample_stories, recipe.data = (
-        "float32",
-        0,
-        dataclasses.replace(tiny.data, image_chat=True, bert=str(chat / "bert")),
-    )
+    recipe = recipes.load(f"{name}:slice")
+    tiny = smoke.prepare(recipes.load("smoke"), data)
+    recipe.dtype = "float32"
+    recipe.sample_stories = 0
+    recipe.data = dataclasses.replace(tiny.data, image_chat=True, bert=str(chat / "bert"))
     recipe.classifier = dataclasses.replace(
         recipe.classifier,
         clusters=6,
@@ -80,7 +84,7 @@ def test_the_reader_drops_what_is_no_utterance_and_names_a_bad_record(tmp_path):
     turns = [["Conceited (Arrogant)", " me\n first "], ["Crude", "x"], ["Calm", "[DISCONNECT]"], ["Calm", " "]]
     write_json(tmp_path / "train.json", [{"image_hash": 7, "dialog": turns}])
     assert image_chat.read(tmp_path) == (
-        {"train": [image_chat.Utterance("7", "conceited", "me first")]},
+        {"train": [Utterance("7", "conceited", "me first")]},
         {"train": {"utterances": 1, "unfinished": 2, "unknown_trait": 1}},
     )
     write_json(tmp_path / "valid.json", [{"dialog": turns}, {"dialog": ["text"]}])
@@ -90,12 +94,13 @@ def test_the_reader_drops_what_is_no_utterance_and_names_a_bad_record(tmp_path):
 
 @pytest.mark.slow
 def test_p_and_s_are_the_means_of_equation_9(results, chat):
-    prepared, bert = Prepared.open(results[0] / "data"), BertEmbedder(str(chat / "bert"), "float32")
-    ours = Personas.from_part(ModelFolder.load(results[0] / "sepd/model").parts["personas"])
-    said = [row["text"] for row in prepared.split("train", "utterances") if row["trait"] in PRESETS["doubtful"]]
-    np.testing.assert_allclose(ours.vectors[ours.names.index("doubtful")], bert(said).mean(axis=0), atol=1e-5)
-    passages = [passage for story in prepared.split("train") for passage in story["passages"]]
-    np.testing.assert_allclose(ours.story_vector, bert(passages).mean(axis=0), atol=1e-4)
+    prepared = Prepared.open(results[0] / "data")
+    bert = BertEmbedder(str(chat / "bert"), "float32")
+    personas = Personas.from_part(ModelFolder.load(results[0] / "sepd/model").parts["personas"])
+    texts = [utterance.text for utterance in prepared.utterances("train") if utterance.trait in PRESETS["doubtful"]]
+    np.testing.assert_allclose(personas.vectors[personas.names.index("doubtful")], bert(texts).mean(axis=0), atol=1e-5)
+    passages = [passage for story in prepared.split("train") for passage in story.passages]
+    np.testing.assert_allclose(personas.story_vector, bert(passages).mean(axis=0), atol=1e-4)
 
 
 @pytest.mark.parametrize("sampled", [True, False])
@@ -144,15 +149,14 @@ ENTRIES = {
 
 @pytest.mark.parametrize("variant", ENTRIES)
 def test_where_the_persona_enters(variant):
-    module, z, words = (
-        Glocal(WriterConfig(persona=variant, width=4, embedding=3), 9, "float32"),
-        jnp.ones((1, 5, 8)),
-        jnp.ones((1, 2), int),
-    )
+    module = GlocalNetwork(GlocalConfig(persona=variant, width=4, embedding=3), 9, "float32")
+    z = jnp.ones((1, 5, 8))
+    words = jnp.ones((1, 2), int)
 
-    def parts(module, persona, vectors, story):
-        given = jnp.array([persona]), {"vectors": jnp.full((5, 3), vectors), "story_vector": jnp.full(3, story)}
-        return module.context(z, *given), module.words(words, *given)
+    def parts(module, persona, p, s):
+        personas = jnp.array([persona])
+        vectors = PersonaVectors(personas=jnp.full((5, 3), p), story=jnp.full(3, s))
+        return module.context(z, personas, vectors), module.words(words, personas, vectors)
 
     first, variables = module.init_with_output(jax.random.key(0), 0, 1.0, 0.5, method=parts)
     changes = {"p": (1, 1.0, 0.5), "P": (0, 2.0, 0.5), "S": (0, 1.0, 1.5), "both": (0, 2.0, 1.5)}
@@ -165,67 +169,76 @@ def test_where_the_persona_enters(variant):
 
 @pytest.fixture(scope="module")
 def sepd(results):
-    model, stories = Pipeline.load(results[0] / "sepd/model"), Prepared.open(results[0] / "data").split("val")
-    return model.writer, model.model.parts["writer"].arrays, Feed(model.writer, stories).inputs(np.arange(8), (), None)
+    """SEPD's writer, its parameters, and its inputs for the validation stories."""
+    model = Pipeline.load(results[0] / "sepd/model")
+    stories = Prepared.open(results[0] / "data").split("val")
+    batch = Feed(model.writer, stories).batch(np.arange(8), (), None)
+    return model.writer, model.folder.parts["writer"].arrays, batch.inputs
 
 
 @pytest.mark.slow
 def test_a_story_keeps_its_persona_when_it_is_shown_with_a_selectors_plan(sepd, results):
     writer, _, inputs = sepd
-    stories = Lessons(Prepared.open(results[0] / "data").split("val"), np.full((8, 5, 8), -1))
-    np.testing.assert_array_equal(Feed(writer, stories).inputs(np.arange(8), (), None)["persona"], inputs["persona"])
-    assert len(set(inputs["persona"])) > 1
+    stories = Mixture(Prepared.open(results[0] / "data").split("val"), np.full((8, 5, 8), -1))
+    with_plans = Feed(writer, stories).batch(np.arange(8), (), None).inputs
+    np.testing.assert_array_equal(with_plans.prompt.persona, inputs.prompt.persona)
+    assert len(set(inputs.prompt.persona)) > 1
 
 
 @pytest.mark.slow
 def test_the_state_carries_from_one_sentence_into_the_next(sepd):
     writer, params, inputs = sepd
-    other = inputs | {"target": np.where(np.arange(inputs["target"].shape[1]) == 2, 5, inputs["target"])}
-    logits = [
-        writer.module.apply({"params": params, "statistics": params["statistics"]}, x, writer.constants)
-        for x in (inputs, other)
-    ]
-    assert np.abs(logits[0] - logits[1])[inputs["target_photo"] == 1].max() > 1e-4
+    tokens = inputs.target.tokens.copy()
+    tokens[:, 2] = 5
+    changed = inputs.replace(target=inputs.target.replace(tokens=tokens))
+    variables = {"params": params, "statistics": params["statistics"]}
+    logits = writer.module.apply(variables, inputs, writer.constants.vectors)
+    changed_logits = writer.module.apply(variables, changed, writer.constants.vectors)
+    assert np.abs(logits - changed_logits)[inputs.target.token_photo == 1].max() > 1e-4
 
 
 @pytest.mark.parametrize("reads", ["plain", "embeddings", "encoder"])
 @pytest.mark.slow
 def test_a_sure_distribution_is_classified_as_its_words_are(sepd, reads):
     trained, _, inputs = sepd
-    recipe = dataclasses.replace(
-        trained.recipe, classifier=dataclasses.replace(trained.recipe.classifier, reads=reads, layers=1)
-    )
-    classifier, words = Classifier(recipe, trained.lexicon, "float32", 5), "we liked the goat .".split()
-    pieces = np.array(classifier.pieces([" ".join(words)]))
-    params = jax.tree.map(
-        lambda x: x + 0.1 * jax.random.normal(jax.random.key(1), x.shape),
-        classifier.init(jax.random.key(0), {"pieces": pieces}),
-    )
-    others = trained.others | {"classifier": dataclasses.replace(trained.others["classifier"], arrays=params)}
-    writer, places = (
-        GlocalWriter(recipe, trained.lexicon, "float32", trained.words, others=others),
-        np.full_like(inputs["sentences"][:1], -1),
-    )
-    places[0, 3, :5] = range(5)
-    sure = 99 * jax.nn.one_hot(np.array([[writer.words.index(word) for word in words]]), len(writer.words))
-    soft = writer.persona_losses(sure, writer.constants, {"sentences": places, "persona": np.array([2])})
-    hard = jax.nn.log_softmax(classifier.apply(params, classifier.constants, pieces))[
-        0, np.arange(5), np.array([0, 0, 1, 0, 0])
-    ]
-    np.testing.assert_allclose(soft, -hard.mean(), rtol=1e-4)
+    recipe = trained.environment.recipe
+    recipe = dataclasses.replace(recipe, classifier=dataclasses.replace(recipe.classifier, reads=reads, layers=1))
+    classifier = Classifier(Environment(recipe, trained.lexicon, "float32"), 5)
+    sentence = "we liked the goat ."
+    pieces = np.array(classifier.encode([sentence]))
+    params = classifier.init(jax.random.key(0), ClassifierInputs(pieces, labels=None, weights=None))
+    params = jax.tree.map(lambda x: x + 0.1 * jax.random.normal(jax.random.key(1), x.shape), params)
+    log_probabilities = jax.nn.log_softmax(classifier.bind(params, classifier.constants)(pieces))
+    hard_loss = -log_probabilities[0, np.arange(5), np.array([0, 0, 1, 0, 0])].mean()
+
+    parts = dict(trained.environment.parts)
+    parts["classifier"] = dataclasses.replace(parts["classifier"], arrays=params)
+    writer = GlocalWriter(recipe.writer, Environment(recipe, trained.lexicon, "float32", parts=parts), trained.words)
+    # This is one story in the third persona, whose only sentence is that of the fourth photo.
+    story = jax.tree.map(lambda x: x[:1].copy(), inputs)
+    story.prompt.persona[:] = 2
+    story.target.sentences[:] = -1
+    story.target.sentences[0, 3, :5] = range(5)
+    tokens = np.array([[writer.words.index(word) for word in sentence.split()]])
+    sure_logits = 99 * jax.nn.one_hot(tokens, len(writer.words))
+    soft_loss = writer.persona_losses(sure_logits, writer.constants.judges, story)
+    np.testing.assert_allclose(soft_loss, hard_loss, rtol=1e-4)
 
 
 @pytest.mark.slow
 def test_the_classifiers_loss_moves_the_generator_and_not_the_classifiers(sepd, results, monkeypatch):
     writer, params, inputs = sepd
-    monkeypatch.setattr(writer.recipe.writer, "alpha", 0.0)
-    schedule, devices = Schedule(weight_decay=0.0), one_device()
-    tx, fixed = optimiser(schedule, 9), {"frozen": {}, "constants": writer.constants, "seed": 0}
-    state = devices.place_state({"params": params, "optimiser": tx.init(params), "step": np.int32(0)})
-    state, figures = training_step(writer, tx, schedule, devices)(state, fixed, devices.shard(inputs))
-    assert figures["gradient_norm"] > 0
+    monkeypatch.setattr(writer.config, "alpha", 0.0)
+    schedule = Schedule(weight_decay=0.0)
+    devices = one_device()
+    tx = optimiser(schedule, 9)
+    fixed = FixedState(frozen_params={}, constants=writer.constants, seed=0)
+    state = devices.place_state(TrainState(params, tx.init(params), step=np.int32(0)))
+    batch = devices.shard(TrainBatch(inputs, inputs.target.is_real))
+    state, step_metrics = training_step(writer, tx, schedule, devices)(state, fixed, batch)
+    assert step_metrics.gradient_norm > 0
     for name in ("local", "decoder_0", "out", "statistics"):
-        assert not np.array_equal(*(jax.tree.leaves(tree[name])[-1] for tree in (params, state["params"])))
+        assert not np.array_equal(jax.tree.leaves(params[name])[-1], jax.tree.leaves(state.params[name])[-1])
     # Glocal's run trained the classifiers and never read them; SEPD's took them over, and trained against them.
     before, after = ((results[0] / name / "model/classifier.safetensors").read_bytes() for name in ("glocal", "sepd"))
     assert before == after
@@ -276,19 +289,22 @@ def test_evaluate_gives_the_personas_beside_the_baseline(results, data, capsys):
 @pytest.mark.slow
 def test_a_model_can_discover_its_own_personas(results, data, chat, album, tmp_path):
     recipe = small("lepc", data, chat)
-    recipe.classifier.personas, recipe.classifier.count, recipe.classifier.reads = "discovered", 6, "plain"
-    recipe.writer.schedule.epochs, recipe.sample_stories = 0.1, 1
+    recipe.classifier = dataclasses.replace(recipe.classifier, personas="discovered", count=6, reads="plain")
+    recipe.writer.schedule.epochs = 0.1
+    recipe.sample_stories = 1
     model = train(recipe, results[0] / "data", tmp_path)
-    teller, found = Storyteller.load(model), Personas.from_part(ModelFolder.load(model).parts["personas"])
-    assert set(found.names) == set(results[1]["clusters"])
+    teller = Storyteller.load(model)
+    personas = Personas.from_part(ModelFolder.load(model).parts["personas"])
+    assert set(personas.names) == set(results[1]["clusters"])
     # The other clusters hold a refused trait, so no story is assigned to them, and none can be asked for.
-    kept = {
+    allowed = {
         name
-        for name, own in zip(found.names, found.traits, strict=True)
-        if {"bland", "energetic", "patriotic"} & set(own)
+        for name, traits in zip(personas.names, personas.traits, strict=True)
+        if {"bland", "energetic", "patriotic"} & set(traits)
     }
-    assert set(teller.personas) == kept == {found.names[row] for row in found.assigned(list(map(str, range(99))))}
-    for name in set(found.names) - kept:
+    assigned = {personas.names[personas.assigned(str(number))] for number in range(99)}
+    assert set(teller.personas) == allowed == assigned
+    for name in set(personas.names) - allowed:
         with pytest.raises(UserError, match="is refused"):
             teller.tell(album, name)
     assert [path.name for path in sorted((tmp_path / "checkpoints").iterdir())] == ["classifier", "discovery", "writer"]

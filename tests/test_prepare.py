@@ -39,10 +39,10 @@ def caption(root, split):
 def test_examples_hold_their_story(prepared, data):
     stories = vist.read_stories(data / "generated/vist", "test")
     for example, story in zip(prepared.split("test"), stories, strict=True):
-        assert (tuple(example["photo_ids"]), tuple(example["sentences"])) == (story.photo_ids, story.sentences)
-        np.testing.assert_allclose(np.linalg.norm(example["features"], axis=1), 1, atol=1e-5)
-        np.testing.assert_array_equal(example["candidates"][:, :3], example["tags"])
-        for candidates, gold, text in zip(example["candidates"], example["gold"], story.sentences, strict=True):
+        assert (tuple(example.photo_ids), tuple(example.tokenised)) == (story.photo_ids, story.sentences)
+        np.testing.assert_allclose(np.linalg.norm(example.window.features, axis=1), 1, atol=1e-5)
+        np.testing.assert_array_equal(example.window.candidates[:, :3], example.window.tags)
+        for candidates, gold, text in zip(example.window.candidates, example.gold, story.sentences, strict=True):
             words = prepared.lexicon.decode(candidates)
             assert set(prepared.lexicon.decode(candidates[gold])) == set(words) & set(concepts_in(text))
 
@@ -61,8 +61,8 @@ def test_captions_stand_in_only_where_allowed_and_all_is_counted(recipe, corpus,
         "test": [7, 1, 39, 0, 1, 0],
     }
     first = prepared.split("val")[0]
-    assert first["is_caption"].tolist() == [False, True, False, False, False]
-    assert np.linalg.norm(first["features"][1]) == pytest.approx(1, abs=1e-5)
+    assert first.is_caption.tolist() == [False, True, False, False, False]
+    assert np.linalg.norm(first.window.features[1]) == pytest.approx(1, abs=1e-5)
 
 
 def test_nothing_is_learned_from_val_or_test(recipe, prepared, corpus, tmp_path):
@@ -128,12 +128,12 @@ def test_a_tags_vector_moves_to_its_photos_and_a_training_photo_is_tagged_withou
     lexicon, first = prepared.lexicon, prepared.split("train")[0]
     right = [
         text.split()[-2] in lexicon.decode(tags)
-        for own in prepared.split("val")
-        for text, tags in zip(own["sentences"], own["tags"], strict=True)
+        for example in prepared.split("val")
+        for text, tags in zip(example.tokenised, example.window.tags, strict=True)
     ]
     assert np.mean(right) > 0.9
-    assert "zebra" in lexicon.decode(lexicon.tag(first["features"], config)[0])
-    assert "zebra" not in lexicon.decode(first["tags"][0])
+    assert "zebra" in lexicon.decode(lexicon.tag(first.window.features, config)[0])
+    assert "zebra" not in lexicon.decode(first.window.tags[0])
 
 
 def test_the_mean_of_unseen_photos_is_found_from_their_captions():
@@ -181,7 +181,7 @@ def test_a_second_run_embeds_only_what_changed(recipe, corpus, tmp_path, monkeyp
     monkeypatch.setattr(PhotoEmbedder, "embed_pixels", lambda self, x: sizes.append(len(x)) or embed(self, x))
     stories = prepare(recipe.data, Sources(corpus), tmp_path / "data").split("train")
     assert sizes == [1]
-    np.testing.assert_allclose(stories[5]["features"][0], stories[0]["features"][0], atol=1e-4)
+    np.testing.assert_allclose(stories[5].window.features[0], stories[0].window.features[0], atol=1e-4)
 
 
 def test_a_resnet_gives_the_features_while_siglip_tags(recipe, prepared, corpus, tmp_path):
@@ -192,7 +192,7 @@ def test_a_resnet_gives_the_features_while_siglip_tags(recipe, prepared, corpus,
     (corpus / "images/train/train9-0.png").unlink()
     ours = prepare(dataclasses.replace(recipe.data, backbone=str(resnet)), Sources(corpus), tmp_path / "data")
     assert ours.report["train"]["stories_left_out"] == 1  # Captions stand in for SigLIP alone.
-    assert ours.split("val")[0]["features"].shape == (5, 16)
+    assert ours.split("val")[0].window.features.shape == (5, 16)
     assert ours.takes_photos
 
 
@@ -208,7 +208,10 @@ def test_the_peers_features_and_tags_need_no_photos(recipe, corpus, tmp_path):
     prepared = prepare(recipe.data, sources, tmp_path / "data")
     assert (prepared.report["val"]["stories"], prepared.takes_photos) == (7, False)
     example = prepared.split("test")[0]
-    assert (example["features"].shape, prepared.lexicon.decode(example["tags"][0])) == ((5, 12), ["boat", "person"])
+    assert (example.window.features.shape, prepared.lexicon.decode(example.window.tags[0])) == (
+        (5, 12),
+        ["boat", "person"],
+    )
 
     for bad, message in [(np.zeros(12), "only zeros"), (np.ones(5), "shape"), (np.array([{}]), "not an array")]:
         np.save(corpus / "images/val/val1-0.npy", bad)

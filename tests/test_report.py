@@ -95,21 +95,19 @@ def test_attention_follows_the_graph_and_each_candidate_has_a_seed(story, model)
 
 
 def test_checkpoints_give_maps_and_the_last_is_the_models(model, data, prepared):
-    example, finished, earlier = (
-        prepared.split("val")[0],
-        Inspector.load(model),
-        Inspector.load_checkpoints(model.parent, data),
-    )
+    example = prepared.split("val")[0]
+    finished = Inspector.load(model)
+    earlier = Inspector.load_checkpoints(model.parent, data)
     each = {step: inspector.maps(example) for step, inspector in earlier.items()}
     np.testing.assert_array_equal(each["step 720"].m_c, finished.maps(example).m_c)
     gold = finished.gold(example)
-    assert all(word in example["sentences"][photo] or word == "like" for photo, word in map(gold.node, gold.clique))
+    assert all(word in example.tokenised[photo] or word == "like" for photo, word in map(gold.node, gold.clique))
     figure = report.compare_maps(each | {"$gold": gold})
     assert [axes.get_title() for axes in figure.axes if axes.get_title()] == [*each, "$gold"]
 
 
 def test_a_story_is_told_again_with_another_tau_or_plan_and_no_photo_work(teller, story, monkeypatch):
-    monkeypatch.setattr(teller, "_embedders", None)
+    monkeypatch.setattr(teller, "_vision", None)
     assert teller.retell(story) == story
     weights = sorted(weight for *_, weight in report.to_networkx(story.maps).edges(data="weight"))
     higher = teller.retell(story, tau=weights[-8]).maps
@@ -157,7 +155,7 @@ def test_the_gallery_has_each_albums_photos_and_references(model, data, prepared
     assert run([*command, f"--photos={data}/generated/vist"]) == 0
     page = html.unescape((tmp_path / "a.html").read_text("utf-8"))
     assert page.count("<img ") == 40
-    assert all(f"<li>{' '.join(example['passages'])}</li>" in page for example in prepared.split("test"))
+    assert all(f"<li>{' '.join(example.passages)}</li>" in page for example in prepared.split("test"))
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")

@@ -18,12 +18,15 @@ from vst_jax.personas.table import PRESETS, Personas, Traits, plain_name
 from vst_jax.photos.blank import shows_nothing
 from vst_jax.pipeline import Pipeline
 from vst_jax.storage.files import read_json
-from vst_jax.storytelling.storyteller import BLANK_PASSAGE
+from vst_jax.storytelling.choosing import BLANK_PASSAGE
 from vst_jax.text import safety
 from vst_jax.text.lemmas import concepts_in
-from vst_jax.training import mixture
+from vst_jax.text.lists import read_words
+from vst_jax.training.voice_examples import voice_examples, voices_of
+from vst_jax.types.examples import Utterance
 
 UNFIT = "sensual provocative romantic passionate attractive cruel hateful morbid malicious barbaric scornful".split()
+LISTED = sorted(read_words("guesses") | read_words("abuse") | read_words("unkind"))
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +57,7 @@ def test_a_stored_model_offers_only_the_allowed_voices_and_refuses_the_others_by
 def test_a_preset_that_learned_from_refused_traits_is_told_in_an_allowed_one(starter):
     earlier = Personas.from_part(starter.parts["personas"])
     traits = [name for name in earlier.names if name not in PRESETS] + ["patriotic"]
-    now = mixture.voices(Traits(sorted(traits), np.ones(215, int), np.zeros((215, 0)), np.zeros(0)))
+    now = voices_of(Traits(sorted(traits), np.ones(215, int), np.zeros((215, 0)), np.zeros(0)))
     assert (now.names, now.offered) == (earlier.names, earlier.offered)
     assert [now.names[row] for row in now.stand_ins] == now.names
     assert [earlier.names[row] for row in earlier.stand_ins] == ["confident", "skeptical", *earlier.names[2:]]
@@ -69,11 +72,14 @@ def test_a_trait_on_neither_list_is_refused_too():
 
 
 def test_no_utterance_of_a_refused_trait_reaches_the_writer_even_through_a_preset(starter):
-    personas, lexicon = Personas.from_part(starter.parts["personas"]), Lexicon.from_part(starter.parts["lexicon"])
+    recipe = recipes.load("default")
+    personas = Personas.from_part(starter.parts["personas"])
+    lexicon = Lexicon.from_part(starter.parts["lexicon"])
     traits = sorted(allow_list.ALLOWED | allow_list.REFUSED)
-    said = [{"image": "", "trait": trait, "text": f"We saw boat {number}."} for number, trait in enumerate(traits)]
-    examples = mixture.chats(recipes.load("default"), lexicon, personas, said * 5)
-    learned = {traits[int(text[12:-1])] for example in examples for text in example["passages"]}
+    trait_by_text = {f"We saw boat {number}.": trait for number, trait in enumerate(traits)}
+    utterances = [Utterance(image="", trait=trait, text=text) for text, trait in trait_by_text.items()]
+    examples = voice_examples(recipe, recipe.writer, lexicon, personas, utterances * 5)
+    learned = {trait_by_text[text] for example in examples for text in example.passages}
     assert learned == allow_list.ALLOWED
 
 
@@ -89,6 +95,21 @@ def test_the_filter_knows_words_and_phrases_but_not_parts_of_words():
     assert safety.offends("It was the worst-looking cake.")
     assert not safety.offends("A man in a black coat skilfully assembled the white tent.")
     assert concepts_in("an irish muslim family") == ["family"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "plural_ending"), [("(s|x|ch|sh)$", r"\1es"), ("([^aeiou])y$", r"\1ies")], ids=["es", "ies"]
+)
+def test_the_filter_knows_plurals_that_do_not_just_add_an_s(ending, plural_ending):
+    plurals = {re.sub(ending, plural_ending, word) for word in LISTED}.difference(LISTED)
+    assert plurals
+    assert [plural for plural in plurals if not safety.offends(plural)] == []
+
+
+@pytest.mark.parametrize("form", ["'{}'", '"{}"', "‘{}’", "“{}”", "`` {} ''", "2{}", "{}2", "10{}24", "{}_2"])
+def test_quotes_or_digits_do_not_hide_a_listed_word(form):
+    assert not safety.offends(form.format("boat"))
+    assert [word for word in LISTED if not safety.offends(form.format(word))] == []
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,9 @@ def test_new_lengths_photo_counts_and_batch_sizes_compile_only_a_few_programs(te
         teller.tell_many(albums(random, count))
     programs = re.findall(r"Compiling (?:jit\()?([\w<>]+)", caplog.text)
     # Two batch sizes for the photos and for the selector; three for the writer, at up to three source lengths.
-    assert (programs.count("_forward"), programs.count("<lambda>")) == (2, 2)
+    assert programs.count("_forward") == 2
+    assert programs.count("predict_windows") == 2
+    assert "<lambda>" not in programs
     assert 3 <= programs.count("generate") <= 9
 
 
@@ -48,7 +50,8 @@ def test_another_temperature_or_top_p_compiles_nothing(model, album, caplog):
     teller = Storyteller(pipeline)
     usual = teller.tell(album)
     caplog.set_level("DEBUG", "jax._src.interpreters.pxla")
-    pipeline.model.recipe.decoding.temperature, pipeline.model.recipe.decoding.top_p = 5, 0.99
+    pipeline.recipe.decoding.temperature = 5
+    pipeline.recipe.decoding.top_p = 0.99
     assert teller.tell(album).text != usual.text
     assert "Compiling" not in caplog.text
 
@@ -99,13 +102,16 @@ def test_ready_weights_are_made_once_for_each_input_and_again_if_damaged(tmp_pat
     assert (tmp_path / "cache/weights/mine").exists()
 
 
-def test_the_gpu_benchmarks_import_only_what_jax_flax_optax_numba_and_transformers_bring():
+def test_the_gpu_benchmarks_import_only_what_their_documented_packages_bring():
     def canonical(name):
         return name.lower().replace("_", "-")
 
-    allowed, pending = set(), ["flax", "jax", "numba", "optax", "tokenizers", "safetensors", "tqdm", "filelock"]
+    pending = ["flax", "jax", "jaxtyping", "numba", "optax", "platformdirs", "pydantic"]  # See docs/performance.md.
+    pending += ["tokenizers", "safetensors", "tqdm", "filelock"]  # These come with transformers.
+    allowed = set()
     while pending:
-        if (name := canonical(pending.pop())) not in allowed:
+        name = canonical(pending.pop())
+        if name not in allowed:
             allowed.add(name)
             needs = map(Requirement, importlib.metadata.requires(name) or [])
             pending += [need.name for need in needs if not need.marker or need.marker.evaluate({"extra": ""})]

@@ -70,14 +70,15 @@ def test_any_album_gets_a_passage_a_photo(teller, count):
         ({"photos": [np.zeros((3, 8, 8))]}, "channels last"),
         ({"persona": "lively"}, "without personas"),
         ({"seed": -1}, "seed"),
-        ({"seed": None}, "the seed is None; it must be a whole number"),
-        ({"seed": 1.5}, "whole number"),
+        ({"seed": None}, "the seed is None; it should be a valid integer"),
+        ({"seed": 1.5}, "the seed is 1.5; it should be a valid integer"),
+        ({"seed": "1"}, "the seed is '1'; it should be a number"),
         ({"photos": None}, "not NoneType"),
         ({"photos": [None]}, "not NoneType"),
         ({"persona": 3}, "name of one voice"),
         ({"include": None}, "include: takes words"),
         ({"exclude": ["dog", None]}, "exclude: takes words"),
-        ({"strength": "2"}, "must be a number"),
+        ({"strength": "2"}, "strength is '2'; it should be a number"),
         ({"persna": "lively"}, "no keyword 'persna'; the nearest is 'persona'"),
     ],
 )
@@ -91,13 +92,13 @@ def test_the_other_calls_name_a_misspelt_keyword_or_a_none(teller, model, album)
     for call, message in [
         (lambda: Storyteller.load(model, temprature=1.0), "nearest is 'temperature'"),
         (lambda: Storyteller.load(model, top_p=None), "top_p is None"),
-        (lambda: Storyteller.load(model, beams=2.5), "whole number"),
+        (lambda: Storyteller.load(model, beams=2.5), "beams is 2.5; it should be a valid integer"),
         (lambda: Storyteller.load(3), "not int"),
         (lambda: teller.tell_many(None), "a list of albums"),
         (lambda: teller.tell_many([album], exclud="a"), "nearest is 'exclude'"),
         (lambda: teller.tell_samples(album, None), "samples is None"),
         (lambda: teller.retell(None), "not NoneType"),
-        (lambda: teller.retell(story, tau="1"), "tau must"),
+        (lambda: teller.retell(story, tau="1"), "tau is '1'; it should be a number"),
         (lambda: teller.retell(story, plan=[None] * 5), "plan: takes words"),
         (lambda: teller.retell(story, sed=1), "nearest is 'seed'"),
     ]:
@@ -115,3 +116,17 @@ def test_a_model_folder_holds_no_pickle_and_says_what_is_wrong_with_it(model, tm
     (copy / "model.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(UserError, match="format version 99"):
         Storyteller.load(copy)
+
+
+def test_several_samples_differ_under_greedy_decoding_too(model, album):
+    teller = Storyteller.load(model, method="greedy")
+    stories = teller.tell_samples(album, 3)
+    assert stories[0].text == teller.tell(album).text
+    assert len({story.text for story in stories}) == 3
+
+
+def test_an_excluded_word_leaves_the_plan_of_a_selector_that_ignores_the_candidates(model, album):
+    teller = Storyteller.load(model, selector="frequency")
+    story = teller.tell(album)
+    word = next(word for words in story.concepts for word in words if word in smoke.THINGS)
+    assert not any(word in words for words in teller.retell(story, exclude=word).concepts)

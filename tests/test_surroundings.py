@@ -1,5 +1,6 @@
 """Caches, base models, interruptions, threads and outputs."""
 
+import dataclasses
 import json
 import shutil
 import sys
@@ -13,12 +14,12 @@ import safetensors.numpy
 from tests.processes import Processes, contents
 from vst_jax import Storyteller, UserError, report
 from vst_jax.cli.main import run
+from vst_jax.components import Environment
 from vst_jax.data.dataset import Prepared
 from vst_jax.formats.model_folder import ModelFolder
 from vst_jax.storage.files import cache_dir, read_json, write_json
 from vst_jax.training.feed import Feed
-from vst_jax.writers.bart import BartStoryWriter
-from vst_jax.writers.rnn import RnnStoryWriter
+from vst_jax.writers.base import make_writer
 
 
 def test_other_base_weights_are_refused_and_a_resharded_copy_is_not(model, tmp_path):
@@ -102,22 +103,27 @@ def test_two_processes_share_the_caches(data, prepared, tmp_path):
         Processes([*command, f"--data={tmp_path / name}"], VST_JAX_CACHE=str(tmp_path / "cache")) for name in "ab"
     ]:
         running.succeed()
+    expected = prepared.split("val")[3]
     for name in "ab":
-        np.testing.assert_allclose(
-            Prepared.open(tmp_path / name).split("val")[3]["features"], prepared.split("val")[3]["features"], atol=1e-4
-        )
+        example = Prepared.open(tmp_path / name).split("val")[3]
+        np.testing.assert_allclose(example.window.features, expected.window.features, atol=1e-4)
 
 
 def test_a_very_long_sentence_is_cut_with_a_count_and_markup_stays_text(recipe, prepared, caplog):
     long = "<s> </s> <mask> " + "boat " * 5000
-    stories = [
-        prepared.split("train")[0] | {"passages": [long] * 5, "sentences": [long] * 5},
-        prepared.split("train")[1],
-    ]
-    for kind in (BartStoryWriter, RnnStoryWriter):
-        writer = kind(recipe, prepared.lexicon, "float32")
-        writer.words = writer.learn_words(stories) if kind is RnnStoryWriter else []
-        target = Feed(writer, stories).inputs(np.arange(2), (), None)["target"]
-        assert target.shape[-1] == writer.limits["target_length"]
-        assert kind is RnnStoryWriter or target[0].min() > 2  # No special token.
+    first, second = prepared.split("train")[:2]
+    stories = [dataclasses.replace(first, passages=[long] * 5, tokenised=[long] * 5), second]
+
+    def target_and_limit(kind, learn_words):
+        environment = Environment(recipe.with_kinds(writer=kind), prepared.lexicon, "float32")
+        words = make_writer(environment).learn_words(stories) if learn_words else []
+        writer = make_writer(environment, words)
+        batch = Feed(writer, stories).batch(np.arange(2), (), None)
+        return batch.inputs.target, writer.max_target_length
+
+    bart_target, bart_limit = target_and_limit("bart", learn_words=False)
+    assert bart_target.tokens.shape[-1] == bart_limit
+    assert bart_target.tokens[0].min() > 2  # No special token.
+    rnn_target, rnn_limit = target_and_limit("rnn", learn_words=True)
+    assert rnn_target.shape[-1] == rnn_limit
     assert caplog.text.count("1 of 2 examples are cut") == 2

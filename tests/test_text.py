@@ -1,6 +1,6 @@
 import pytest
 
-from vst_jax.text import prose, treebank
+from vst_jax.text import prose, tokenizer, treebank
 from vst_jax.text.lemmas import concepts_in
 
 PAIRS = [
@@ -14,6 +14,16 @@ PAIRS = [
 def test_prose_and_tokens_turn_into_each_other(tokens, written):
     assert treebank.detokenise(tokens.split()) == written
     assert treebank.tokenise(written) == treebank.tokenise(tokens) == tokens.split()
+
+
+@pytest.mark.parametrize(("tokens", "written"), PAIRS)
+def test_prose_and_its_tokens_have_the_same_words(tokens, written):
+    assert tokenizer.words(written) == tokenizer.words(tokens)
+    assert tokenizer.words_and_sentence_ends(written) == tokenizer.words_and_sentence_ends(tokens)
+
+
+def test_a_clitic_and_a_placeholder_are_words_of_their_own():
+    assert tokenizer.words("[male]'s 2 Dogs didn't bark.") == ["[male]", "'s", "2", "dogs", "did", "n't", "bark"]
 
 
 def test_curly_quotes_tokenise_as_plain_ones():

@@ -1,5 +1,6 @@
 """What the bundled model adds to the papers, on the generated corpus: voices, ranking, steering and fine-tuning."""
 
+import dataclasses
 import json
 import re
 
@@ -10,29 +11,39 @@ from tests.chat import WORDS
 from tests.test_storyteller import THINGS, photos_of
 from vst_jax import Inspector, Storyteller, UserError, recipes
 from vst_jax.cli.main import run
+from vst_jax.components.augmentation import shortened
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.config import RankingConfig, Schedule
-from vst_jax.data import batches, own_stories
+from vst_jax.data import own_stories
 from vst_jax.data.corpus import Sources
 from vst_jax.data.prepare import prepare
 from vst_jax.formats.model_folder import STARTER, ModelFolder
+from vst_jax.generation import generate
 from vst_jax.pipeline import Pipeline
-from vst_jax.storytelling.choosing import Ranker, Sight, freshest
+from vst_jax.storytelling.choosing import freshest
+from vst_jax.storytelling.ranking import Ranker, Scored
 from vst_jax.text.lemmas import concepts_in
 from vst_jax.training import smoke
 from vst_jax.training.train import train
-from vst_jax.writers._noise import shortened
+from vst_jax.types.windows import Role, split_album
 
 
 @pytest.fixture(scope="module")
 def voiced(data, chat, model, tmp_path_factory):
-    root, recipe = tmp_path_factory.mktemp("voiced"), smoke.prepare(recipes.load("smoke"), data)
-    recipe.generated_corpus, recipe.sample_stories, recipe.data.image_chat = False, 0, True
-    recipe.selector.start_from, recipe.selector.schedule.epochs = str(model / "selector.safetensors"), 0.0
-    writer = recipe.writer
-    writer.voices, writer.planned, writer.preset_lessons, writer.projection_schedule.epochs = True, 0.5, 40, 0.0
-    writer.schedule = Schedule(6.0, 16, 4e-3, validate_every=6.0)
-    recipe.decoding.candidates, recipe.decoding.plan_boost = 4, 0.5
+    root = tmp_path_factory.mktemp("voiced")
+    recipe = smoke.prepare(recipes.load("smoke"), data)
+    recipe.generated_corpus = False
+    recipe.sample_stories = 0
+    recipe.data.image_chat = True
+    recipe.selector.start_from = str(model / "selector.safetensors")
+    recipe.selector.schedule.epochs = 0.0
+    recipe.writer.voices = True
+    recipe.writer.planned = 0.5
+    recipe.writer.preset_examples = 40
+    recipe.writer.projection_schedule.epochs = 0.0
+    recipe.writer.schedule = Schedule(6.0, 16, 4e-3, validate_every=6.0)
+    recipe.decoding.candidates = 4
+    recipe.decoding.plan_boost = 0.5
     prepare(recipe.data, Sources(data / "generated/vist", image_chat=chat), root)
     return train(recipe, root, root)
 
@@ -89,7 +100,7 @@ def test_a_phrase_stays_whole_and_the_inspector_explains_the_plan_that_was_told(
 
 def test_a_story_that_cannot_hold_its_included_words_is_not_returned(voiced, album):
     pipeline = Pipeline.load(voiced)
-    pipeline.model.recipe.writer.max_tokens = 12
+    pipeline.folder.recipe.writer.max_tokens = 12
     with pytest.raises(UserError, match="lacked an included word"):
         Storyteller(pipeline).tell(album, include="the goat and the barn and the kite@5")
 
@@ -102,42 +113,51 @@ def test_a_long_album_opens_once_and_closes_once(teller):
 
 @pytest.mark.parametrize("photos", [1, 2, 5, 6, 11, 50])
 def test_windows_hold_every_photo_once_and_are_even(photos):
-    places = [own for own, _ in batches.windows(photos)]
-    assert [place for own in places for place in own] == list(range(photos))
-    assert max(map(len, places)) <= min(5, min(map(len, places)) + 1)
+    spans = split_album(range(photos))
+    assert [place for span in spans for place in span.places] == list(range(photos))
+    sizes = [len(span.places) for span in spans]
+    assert max(sizes) <= min(5, min(sizes) + 1)
 
 
 def test_a_shortened_story_keeps_each_photo_with_its_passage_and_role(prepared):
-    whole = batches.collate(list(prepared.split("train"))[:50])
-    cut = shortened(whole, list(map(np.random.default_rng, range(50))), 1.0)
-    assert set(cut["photo_mask"].sum(axis=1)) == {1, 2, 3, 4}
-    for story, photo in np.argwhere(cut["photo_mask"]):
-        place = whole["passages"][story].index(cut["passages"][story][photo])
-        np.testing.assert_array_equal(cut["features"][story, photo], whole["features"][story, place])
-        assert cut["roles"][story, photo] == (
-            whole["roles"][story, place] if cut["photo_mask"][story, 1] else batches.ALONE
-        )
+    sizes = set()
+    for seed, whole in enumerate(prepared.split("train")[:50]):
+        cut = shortened(whole, 1.0, np.random.default_rng(seed))
+        sizes.add(len(cut.window))
+        places = [whole.passages.index(passage) for passage in cut.passages]
+        np.testing.assert_array_equal(cut.window.features, whole.window.features[places])
+        roles = whole.window.roles[places].tolist() if len(places) > 1 else [Role.ALONE]
+        assert cut.window.roles.tolist() == roles
+    assert sizes == {1, 2, 3, 4}
+
+
+def default_ranker(lexicon):
+    """Returns a ranker with the default weights, whatever the bundled model's are."""
+    return Ranker(lexicon, dataclasses.replace(recipes.load("default"), ranking=RankingConfig()))
 
 
 def test_ranking_prefers_agreement_and_drops_repeats_and_made_up_words(prepared):
-    ranker, sight = Ranker(prepared.lexicon, RankingConfig()), Sight(np.zeros((1, len(prepared.lexicon.words))), {})
+    no_fits = np.zeros((1, len(prepared.lexicon.words)))
     usual = "We went to the beach and saw the {}."
-    texts = [usual.format(x) for x in ("boat", "boat", "boat and the boat", "boatle", "crab")]
-    scores = ranker.scores([[text] for text in texts], sight)
+    drafts = [[usual.format(thing)] for thing in ("boat", "boat", "boat and the boat", "boatle", "crab")]
+    scores = default_ranker(prepared.lexicon).scores(drafts, no_fits, {})
     assert (np.argmin(scores), np.argmax(scores)) == (3, 0)
     assert scores[2] < scores[0] > scores[4]
-    assert freshest([[text] for text in texts], scores, texts[:1], 1.0) not in (0, 1)
+    scored = [Scored(draft, score) for draft, score in zip(drafts, scores, strict=True)]
+    assert freshest(scored, drafts[0], 1.0).passages != drafts[0]
 
 
 def test_ranking_prefers_what_the_selector_expects_and_the_person_in_the_photo():
     lexicon = Lexicon.from_part(ModelFolder.load(STARTER).parts["lexicon"])
-    ranker, fits = Ranker(lexicon, RankingConfig()), np.zeros((1, len(lexicon.words)))
+    ranker = default_ranker(lexicon)
+    no_fits = np.zeros((1, len(lexicon.words)))
     for likely in ("boat", "train"):
-        scores = ranker.scores([["We saw a boat."], ["We saw a train."]], Sight(fits, {likely: 0.5}))
+        scores = ranker.scores([["We saw a boat."], ["We saw a train."]], no_fits, {likely: 0.5})
         assert np.argmax(scores) == (likely == "train")
     for shown in ("man", "woman"):
-        sight = Sight(3.0 * (np.array([lexicon.words]) == shown), {})
-        assert np.argmax(ranker.scores([["He smiled."], ["She smiled."]], sight)) == (shown == "woman")
+        fits = 3.0 * (np.array([lexicon.words]) == shown)
+        scores = ranker.scores([["He smiled."], ["She smiled."]], fits, {})
+        assert np.argmax(scores) == (shown == "woman")
     assert concepts_in("singing, playing and growing") == ["sing", "play", "grow"]
 
 
@@ -146,13 +166,23 @@ def test_a_placeholder_is_no_concept():
     assert lexicon.decode(lexicon.concepts_of("[female] saw a male lion with [male] .")) == ["male", "lion"]
 
 
-@pytest.mark.parametrize(("backbone", "fits"), [({}, True), ({"backbone": "another"}, False)])
-def test_only_siglips_features_are_held_to_the_tags_whatever_their_width(model, prepared, monkeypatch, backbone, fits):
-    pipeline, sights, scores = Pipeline.load(model, candidates=2), [], Ranker.scores
-    pipeline.model.fingerprints |= backbone
-    monkeypatch.setattr(Ranker, "scores", lambda self, told, sight: sights.append(sight) or scores(self, told, sight))
-    list(pipeline.run([batches.collate([prepared.split("test")[0]])], 0))
-    assert sights[0].fits.any() == fits
+@pytest.mark.parametrize(("backbone", "has_fits"), [({}, True), ({"backbone": "another"}, False)])
+def test_only_siglips_features_are_held_to_the_tags_whatever_their_width(
+    model, prepared, monkeypatch, backbone, has_fits
+):
+    pipeline = Pipeline.load(model, candidates=2)
+    pipeline.folder.fingerprints |= backbone
+    data = dataclasses.replace(prepared, fingerprints=prepared.fingerprints | backbone)
+    real_scores = Ranker.scores
+    any_fits = []
+
+    def recording_scores(self, drafts, fits, chances):
+        any_fits.append(fits.any())
+        return real_scores(self, drafts, fits, chances)
+
+    monkeypatch.setattr(Ranker, "scores", recording_scores)
+    generate(pipeline, data, "test")
+    assert set(any_fits) == {has_fits}
 
 
 def test_a_model_is_fine_tuned_on_a_users_own_stories(voiced, tmp_path, capsys):

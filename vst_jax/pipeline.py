@@ -1,153 +1,152 @@
-"""A trained model at work: from features and tags to a plan, and from the plan to passages."""
+"""A trained model at work: `select` makes a window's plan, and `write` makes its drafts."""
 
 import dataclasses
 import functools
 import itertools
-import zlib
-from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, Self
 
 import jax
-import numpy as np
 
 from vst_jax.backbones import weights
-from vst_jax.components.component import find
+from vst_jax.components import Environment
 from vst_jax.concepts.lexicon import Lexicon
-from vst_jax.concepts.plan import Plan, clique_plan
-from vst_jax.config import DecodingConfig, Recipe
-from vst_jax.config.settings import check_number, check_settings
-from vst_jax.errors import UserError, check_keywords
+from vst_jax.concepts.plan import clique_plan
+from vst_jax.config import Recipe, kinds
+from vst_jax.config.components import TrainedConfig
+from vst_jax.config.settings import with_overrides
+from vst_jax.errors import UserError
 from vst_jax.formats.model_folder import ModelFolder
-from vst_jax.parallel.devices import Batch, Devices, cache_compilations, for_backend, one_device
+from vst_jax.formats.parts import Part
+from vst_jax.parallel.devices import Devices, cache_compilations, for_backend, one_device
 from vst_jax.parallel.threads import prefetch_map
-from vst_jax.selectors import Selector
+from vst_jax.selectors.base import make_selector
+from vst_jax.selectors.mcsm import McsmConfig
 from vst_jax.storage.files import PathLike
-from vst_jax.storytelling.choosing import Ranker, Sight
 from vst_jax.text import safety
+from vst_jax.types.drafts import Drafts, Request
+from vst_jax.types.options import Options
+from vst_jax.types.plans import Plan
 from vst_jax.types.trees import PyTree
-from vst_jax.writers import Writer
+from vst_jax.types.windows import Window
+from vst_jax.writers.base import make_writer
 
-_BATCH = [32], [256]  # Stories a device.
-
-
-def component_classes(recipe: Recipe) -> tuple[type[Selector], type[Writer]]:
-    return (
-        find("vst_jax.selectors", recipe.selector.kind, "selector.kind"),
-        find("vst_jax.writers", recipe.writer.kind, "writer.kind"),
-    )
+# Each device is given this many windows at a time.
+_CPU_BATCH = 32
+_ACCELERATOR_BATCH = 256
 
 
-@dataclasses.dataclass(frozen=True)
-class Draft:
-    """All that was made for one story of up to five photos."""
+class Task(NamedTuple):
+    """A window to tell, and the user's options for it."""
 
-    tags: list[list[str]]
-    candidates: list[list[str]]
-    plan: Plan
-    samples: list[list[str]]  # Best first. Each has a passage for each photo.
-    scores: list[float]
+    window: Window
+    options: Options
 
 
 class Pipeline:
-    def __init__(self, model: ModelFolder, devices: Devices | None = None) -> None:
+    """A model folder's selector and writer, with their weights on the devices."""
+
+    def __init__(self, folder: ModelFolder, devices: Devices | None = None) -> None:
         cache_compilations()
-        self.model, recipe = model, model.recipe
-        self.devices = devices = devices or one_device()
-        self.batch_size = for_backend(*_BATCH)[0] * devices.count  # Stories that callers should pass at a time.
-        self.lexicon = Lexicon.from_part(model.parts["lexicon"])
-        selector, writer = component_classes(recipe)
-        dtype = recipe.decoding.dtype
-        if dtype == "auto":
-            dtype = "float32" if jax.default_backend() == "cpu" else "bfloat16"
-        self.selector = selector(recipe, self.lexicon, "float32", model.parts["selector"].words, devices)
-        self.writer = writer(recipe, self.lexicon, dtype, model.parts["writer"].words, devices, model.parts)
-        self._selector_weights = self.selector.planning_weights(model.parts["selector"].arrays)
+        self.folder = folder
+        self.recipe = folder.recipe
+        self.devices = devices or one_device()
+        self.lexicon = Lexicon.from_part(folder.parts["lexicon"])
+        environment = Environment(folder.recipe, self.lexicon, "float32", self.devices, folder.parts)
+        self.selector = make_selector(environment, folder.parts["selector"].words)
+        writer_environment = dataclasses.replace(environment, dtype=_decoding_dtype(folder.recipe))
+        self.writer = make_writer(writer_environment, folder.parts["writer"].words)
+        self._selector_weights = self.selector.planning_weights(folder.parts["selector"].arrays)
 
     @classmethod
-    def load(cls, folder: PathLike, devices: Devices | None = None, **decoding: Any) -> Self:
-        """`decoding` overrides settings of the recipe's `DecodingConfig`."""
-        check_keywords(decoding, [spec.name for spec in dataclasses.fields(DecodingConfig)])
+    def load(
+        cls,
+        folder: PathLike,
+        devices: Devices | None = None,
+        *,
+        selector: str | None = None,
+        writer: str | None = None,
+        **decoding: object,
+    ) -> Self:
+        """Opens a model folder.
+
+        Args:
+            folder: The model folder.
+            devices: Those to run on. The default is this host's first.
+            selector: The kind of the model's selector, as `package.module:Class`, which permits importing its code.
+                A selector that has no parameters may also be named to take the place of the model's own.
+            writer: The kind of the model's writer, which permits importing its code.
+            **decoding: Settings of `DecodingConfig` to use in place of the model's own.
+        """
+        kinds.import_named(selector, writer)
         model = ModelFolder.load(folder)
-        model.recipe.decoding = dataclasses.replace(model.recipe.decoding, **decoding)
-        check_settings(model.recipe.decoding, "decoding")
-        return cls(model, devices)
+        recipe = model.recipe.with_kinds(selector, writer)
+        if recipe.writer.kind != model.recipe.writer.kind:
+            raise UserError(f"{folder}: its writer is {model.recipe.writer.kind}, and not {writer}")
+        if recipe.selector.kind != model.recipe.selector.kind:
+            if isinstance(recipe.selector, TrainedConfig):
+                raise UserError(
+                    f"{folder}: its selector is {model.recipe.selector.kind}, and {selector} needs training"
+                )
+            model.parts["selector"] = Part()
+        recipe.decoding = with_overrides(recipe.decoding, decoding, "--decoding")
+        return cls(dataclasses.replace(model, recipe=recipe), devices)
+
+    def run(self, tasks: Iterable[Task], min_drafts: int = 1, placeholders: bool = False) -> Iterator[Drafts]:
+        """Yields the drafts of each task, in order.
+
+        The host searches one batch's cliques while the devices write another's stories.
+
+        Args:
+            tasks: The windows to tell.
+            min_drafts: The least number of drafts for each.
+            placeholders: Allow VIST's "[male]" and "location".
+        """
+        batch_size = for_backend([_CPU_BATCH], [_ACCELERATOR_BATCH])[0] * self.devices.count
+        batches = itertools.batched(tasks, batch_size)
+        for batch, plans in prefetch_map(lambda batch: (batch, self.select(batch)), batches):
+            yield from self.write(batch, plans, min_drafts, placeholders)
+
+    def select(self, tasks: Sequence[Task]) -> list[Plan]:
+        """Returns each task's plan: the selector's, changed as its options ask."""
+        windows = [task.window for task in tasks]
+        plans = self.selector.select(self._selector_weights, windows, [task.options.seed for task in tasks])
+        return [self._with_options(plan, task.options) for plan, task in zip(plans, tasks, strict=True)]
+
+    def write(
+        self, tasks: Sequence[Task], plans: Sequence[Plan], min_drafts: int = 1, placeholders: bool = False
+    ) -> list[Drafts]:
+        """Returns at least `min_drafts` drafts for each task, written from its plan."""
+        requests = [Request(task.window, plan.concepts, task.options) for task, plan in zip(tasks, plans, strict=True)]
+        samples = self.writer.write(self._writer_weights, requests, min_drafts, placeholders)
+        if any(len(drafts) < min_drafts for drafts in samples):
+            raise UserError(
+                "every try at this story lacked an included word, or had one that is excluded or that no story "
+                "may use; try fewer words, or another seed"
+            )
+        return [Drafts(task.window, plan, drafts) for task, plan, drafts in zip(tasks, plans, samples, strict=True)]
 
     @functools.cached_property
     def _writer_weights(self) -> PyTree:
-        weights.check(self.model.recipe.writer.base, self.model.fingerprints, "writer")
-        return self.devices.replicate(self.writer.ready_weights(self.model.parts["writer"].arrays))
+        weights.check(self.recipe.writer.base_model(), self.folder.fingerprints, "writer")
+        return self.devices.replicate(self.writer.cached_decoding_weights(self.folder.parts["writer"].arrays))
 
-    def with_candidates(self, batch: Batch) -> Batch:
-        lexicon, config = self.lexicon, self.model.recipe.data
-        graphs = [
-            lexicon.candidates(tags, config, words)
-            for tags, words in zip(batch["tags"], batch.get("excluded", itertools.repeat(())), strict=False)
-        ]
-        candidates, ties = map(np.stack, zip(*graphs, strict=True))
-        return batch | {"candidates": candidates, "ties": ties}
-
-    def plans(self, batch: Batch, seed: int) -> list[Plan]:
-        return self.selector.plans(self._selector_weights, batch, _story_seeds(batch, seed))
-
-    def run(
-        self, batches: Iterable[Batch], seed: int, samples: int = 1, readable: bool = True
-    ) -> Iterator[list[Draft]]:
-        """The drafts of each batch, which holds `features`, `tags`, `photo_mask` and `roles`, and any options.
-
-        The host searches one batch's cliques while the devices write another's stories.
-        """
-
-        def planned(batch: Batch) -> tuple[Batch, list[Plan]]:
-            batch = self.with_candidates(batch)
-            return batch, [self._steered(plan, batch, story) for story, plan in enumerate(self.plans(batch, seed))]
-
-        for batch, plans in prefetch_map(planned, batches):
-            concepts, seeds = [plan.concepts for plan in plans], _story_seeds(batch, seed)
-            told = self.writer.write(self._writer_weights, batch, concepts, seeds, samples, readable)
-            if any(len(own) < samples for own in told):
-                raise UserError(
-                    "every try at this story lacked an included word, or had one that is excluded or that no story "
-                    "may use; try fewer words, or another seed"
-                )
-            yield [self._draft(batch, story, *made) for story, made in enumerate(zip(plans, told, strict=True))]
-
-    def _steered(self, plan: Plan, batch: Batch, story: int) -> Plan:
-        """With the user's own τ or plan, and the words to include."""
-        options: dict[str, Any] = {name: batch[name][story] for name in ("tau", "plan", "included") if name in batch}
-        if options.get("tau") is not None:
-            if not (maps := plan.maps):
+    def _with_options(self, plan: Plan, options: Options) -> Plan:
+        """Applies the user's own τ or plan, and puts the words to include first."""
+        if options.tau is not None:
+            config = self.recipe.selector
+            if not (plan.maps and isinstance(config, McsmConfig)):
                 raise UserError("tau needs a model whose selector is MCSM")
-            plan = clique_plan(maps.candidates, maps.m_c, maps.m_i, self.model.recipe.selector.cliques, options["tau"])
-        concepts = options.get("plan") or plan.concepts
-        # Some selectors pick words that are no candidates.
-        concepts = [[word for word in own if word not in safety.WORDS] for own in concepts]
-        included = options.get("included") or [[]] * len(concepts)
-        joined = [list(dict.fromkeys([*wanted, *own])) for wanted, own in zip(included, concepts, strict=True)]
-        return Plan(joined, plan.maps)
-
-    def _draft(self, batch: Batch, story: int, plan: Plan, samples: list[list[str]]) -> Draft:
-        recipe, photos = self.model.recipe, len(plan.concepts)
-        scores = -np.arange(len(samples), dtype=float)
-        if recipe.decoding.method == "nucleus" and recipe.decoding.candidates > 1:
-            fits = np.zeros((photos, len(self.lexicon.words)), np.float32)
-            if "seen" in batch or weights.features_are_siglips(self.model.fingerprints):
-                fits = self.lexicon.fits(batch["seen" if "seen" in batch else "features"][story][:photos])
-            sight = Sight(fits, plan.maps.chances() if plan.maps else {})
-            scores = np.array(Ranker(self.lexicon, recipe.ranking).scores(samples, sight))
-        order = np.argsort(-scores, kind="stable")
-        tags = [self.lexicon.decode(row) for row in batch["tags"][story][:photos]]
-        candidates = self.selector.candidate_words(batch, story)
-        return Draft(tags, candidates, plan, [samples[index] for index in order], scores[order].tolist())
+            plan = clique_plan(plan.maps.candidates, plan.maps.m_c, plan.maps.m_i, config.cliques, options.tau)
+        concepts = []
+        for included, words in itertools.zip_longest(options.included, options.concepts or plan.concepts, fillvalue=()):
+            # Some selectors pick words that are no candidates, and so have not been checked yet.
+            allowed = [word for word in words if word not in safety.WORDS and word not in options.excluded]
+            concepts.append(list(dict.fromkeys([*included, *allowed])))
+        return Plan(concepts, plan.maps)
 
 
-def _story_seeds(batch: Batch, seed: int) -> list[int]:
-    """A story's randomness comes from the seed and its own photos, not from its place in a batch.
-
-    With the seed alone, all stories would share their draws, and begin alike.
-    """
-    check_number("the seed", seed, int, 0, 2**32 - 1)
-    places = batch.get("first_photo", np.zeros(len(batch["tags"]), int))  # Like windows of an album must differ too.
-    return [
-        zlib.crc32(np.append(tags[:, 0], place).astype(np.int32).tobytes(), seed)
-        for tags, place in zip(batch["tags"], places, strict=True)
-    ]
+def _decoding_dtype(recipe: Recipe) -> str:
+    if recipe.decoding.dtype != "auto":
+        return recipe.decoding.dtype
+    return "float32" if jax.default_backend() == "cpu" else "bfloat16"

@@ -1,1 +1,1 @@
-"""The other sides of the benchmarks. Nothing here imports JAX."""
+"""The other libraries' sides of the benchmarks. Nothing here imports JAX."""

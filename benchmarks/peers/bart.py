@@ -1,4 +1,4 @@
-"""BART in transformers on PyTorch, with SDPA attention, a fused optimiser and autocast."""
+"""Runs BART in transformers on PyTorch, with SDPA attention, a fused optimiser and autocast."""
 
 from typing import Any
 
@@ -14,12 +14,14 @@ _SEARCHES: dict[str, dict[str, Any]] = {
 }
 
 
-def save_random(folder: str, shape: dict[str, Any]) -> None:
+def save_random(folder: str, config: dict[str, Any]) -> None:
+    """Saves a BART that has random weights, with the sizes in `config`."""
     torch.manual_seed(0)
-    transformers.BartForConditionalGeneration(transformers.BartConfig(**shape)).save_pretrained(folder)
+    transformers.BartForConditionalGeneration(transformers.BartConfig(**config)).save_pretrained(folder)
 
 
 def load(folder: str, dtype: str, **settings: Any) -> Any:
+    """Returns the BART in a folder, on the device. The `settings` replace those of its `config.json`."""
     model: Any = transformers.BartForConditionalGeneration.from_pretrained(
         folder, dtype=getattr(torch, dtype), **settings
     )
@@ -27,6 +29,8 @@ def load(folder: str, dtype: str, **settings: Any) -> Any:
 
 
 class Decoder:
+    """The side of the decoding benchmark that runs the `generate` of transformers."""
+
     def __init__(self, folder: str, dtype: str, compiled: bool = False) -> None:
         self._model = load(folder, dtype).eval()
         ids = {"decoder_start_token_id": 2, "eos_token_id": 2, "forced_eos_token_id": 2, "pad_token_id": 1}
@@ -37,15 +41,17 @@ class Decoder:
 
     @torch.no_grad()
     def decode(self, source: np.ndarray, search: str, tokens: int) -> np.ndarray:
+        """Returns a given number of tokens for each row of `source`, by the named search."""
         lengths = {"max_new_tokens": tokens, "min_new_tokens": tokens - 1}
-        told = self._model.generate(torch.tensor(source, device=DEVICE), **lengths, **_SEARCHES[search])
-        return told[:, 1:].cpu().numpy()
+        generated = self._model.generate(torch.tensor(source, device=DEVICE), **lengths, **_SEARCHES[search])
+        return generated[:, 1:].cpu().numpy()
 
 
 class _Lora(torch.nn.Module):
     def __init__(self, linear: torch.nn.Linear, rank: int) -> None:
         super().__init__()
-        self.linear, self.down = linear, torch.nn.Linear(linear.in_features, rank, bias=False, device=DEVICE)
+        self.linear = linear
+        self.down = torch.nn.Linear(linear.in_features, rank, bias=False, device=DEVICE)
         self.up = torch.nn.Linear(rank, linear.out_features, bias=False, device=DEVICE)
         torch.nn.init.zeros_(self.up.weight)
 
@@ -54,6 +60,8 @@ class _Lora(torch.nn.Module):
 
 
 class Trainer:
+    """The side of the training benchmark that trains BART in PyTorch, by LoRA if `rank` is not zero."""
+
     def __init__(self, folder: str, dtype: str, rank: int, dropout: float, rate: float) -> None:
         # Frozen weights need no float32 copy.
         self._model = load(
@@ -75,13 +83,16 @@ class Trainer:
             ).loss
 
     def plain_loss(self, source: np.ndarray, target: np.ndarray) -> float:
+        """Returns the mean loss of the target's tokens, without dropout."""
         self._model.eval()
         return self._loss(source, target).item()
 
     def train(self, source: np.ndarray, target: np.ndarray, steps: int) -> None:
+        """Takes a given number of steps on one batch, and waits for the last."""
         self._model.train()
         for _ in range(steps):
-            (loss := self._loss(source, target)).backward()
+            loss = self._loss(source, target)
+            loss.backward()
             torch.nn.utils.clip_grad_norm_(self._trained, 1.0, foreach=True)
             self._optimiser.step()
             self._optimiser.zero_grad()

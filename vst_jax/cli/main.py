@@ -37,7 +37,7 @@ class _PrintableFormatter(logging.Formatter):
 
 
 def run(argv: list[str]) -> int:
-    """Returns the exit status."""
+    """Runs a verb with its arguments, and returns the exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name may be in a script that the terminal lacks.
     if not argv or argv[0] in ("-h", "--help", "help"):
@@ -49,7 +49,9 @@ def run(argv: list[str]) -> int:
         importlib.import_module(f"vst_jax.cli.{argv[0]}").main(argv[1:])
     except (UserError, flags.Error, OSError, Stopped) as error:
         print("vst:", describe(error), file=sys.stderr)
-        return 128 + signal.SIGTERM if isinstance(error, Stopped) else 1 if isinstance(error, OSError) else 2
+        if isinstance(error, Stopped):
+            return 128 + signal.SIGTERM
+        return 1 if isinstance(error, OSError) else 2
     except KeyboardInterrupt:
         print("vst: interrupted", file=sys.stderr)
         return 130
@@ -57,6 +59,7 @@ def run(argv: list[str]) -> int:
 
 
 def main() -> None:
+    """Runs the `vst` program, with its log on stderr, and exits."""
     log = logging.getLogger("vst_jax")
     handler = logging.StreamHandler()
     handler.setFormatter(_PrintableFormatter())
@@ -65,5 +68,5 @@ def main() -> None:
     log.propagate = False
     gc.set_threshold(500_000)  # Importing and tracing make that many objects, and little garbage.
     status = run(sys.argv[1:])
-    gc.freeze()  # Spares the exit a walk through them all.
+    gc.freeze()  # This spares the exit a walk through them all.
     sys.exit(status)

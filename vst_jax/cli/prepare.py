@@ -2,8 +2,13 @@
 
 Writes the features, tags, vocabulary and graph that training needs, and counts what it found."""
 
-from vst_jax.cli.flags import Flags
+from absl import flags
 
+from vst_jax.cli.parsing import parse
+from vst_jax.cli.setting_flags import RecipeFlags
+from vst_jax.cli.shared_flags import ClusterFlags, SourceFlags, define_overwrite, required
+
+# A line is printed if a split has the count that is its key.
 _LINES = {
     "stories": "{stories} stories, {stories_left_out} left out; "
     "photos: {photo_files} files, {photo_captions} captions, {photos_missing} missing",
@@ -12,26 +17,36 @@ _LINES = {
 
 
 def main(argv: list[str]) -> None:
-    flags = Flags(argv, __doc__)
-    flags.add_recipe()
-    flags.require("data", "The folder, or gs:// path, to write to.")
-    flags.add_sources()
-    flags.add_overwrite()
-    flags.add_cluster()
-    flags.parse()
-    recipe = flags.recipe()
-    sources = None if recipe.generated_corpus else flags.sources()
+    """Runs `vst prepare`."""
+    values = flags.FlagValues()
+    config = RecipeFlags(values, argv)
+    data = flags.DEFINE_string("data", None, "The folder, or gs:// path, to write to. Required.", values)
+    source_flags = SourceFlags(values)
+    overwrite = define_overwrite(values)
+    cluster = ClusterFlags(values)
+    parse(values, argv, __doc__)
+    folder = required(data)
+    recipe = config.recipe()
+    sources = None if recipe.generated_corpus else source_flags.sources()
 
-    with flags.cluster():
-        from vst_jax.data import corpus, dataset, prepare
+    with cluster.joined():
+        from vst_jax.data.dataset import Prepared
+        from vst_jax.data.prepare import prepare
         from vst_jax.parallel import hosts
         from vst_jax.training import smoke
 
         if sources:
-            prepare.prepare(recipe.data, corpus.Sources(**sources), flags["data"], recipe.parallel, flags["overwrite"])
+            prepare(recipe.data, sources, folder, recipe.parallel, overwrite.value)
         else:
-            smoke.prepare(recipe, flags["data"], flags["overwrite"])
-        for split, counts in dataset.Prepared.open(flags["data"]).report.items() if hosts.leads() else ():
-            if counts.get("files_unreadable"):
-                print(f"{split}: {counts['files_unreadable']} photo files could not be read; they are listed above")
-            print(*(f"{split}: {line.format(**counts)}" for kind, line in _LINES.items() if kind in counts), sep="\n")
+            smoke.prepare(recipe, folder, overwrite.value)
+        if hosts.leads():
+            _print_report(Prepared.open(folder).report)
+
+
+def _print_report(report: dict[str, dict[str, int]]) -> None:
+    for split, counts in report.items():
+        if counts.get("files_unreadable"):
+            print(f"{split}: {counts['files_unreadable']} photo files could not be read; they are listed above")
+        for key, line in _LINES.items():
+            if key in counts:
+                print(f"{split}: {line.format(**counts)}")

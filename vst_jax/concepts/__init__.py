@@ -1,1 +1,1 @@
-"""The host side of concept selection: words, tagger, graph and cliques."""
+"""The host's side of concept selection: the lexicon, the tagger, the graph and the clique search."""

@@ -14,7 +14,7 @@ from numba.extending import intrinsic
 
 from vst_jax.config import CliqueConfig
 
-KEPT = 64  # A search returns at most so many of a round's best cliques.
+KEPT = 64  # A search returns at most this many of a round's best cliques.
 _ONE = np.uint64(1)
 _TINY = 1e-30  # This floor keeps the logarithms finite.
 _MIN_GAIN = 1e-6  # A score that is better by less belongs to the same clique, rounded anew.

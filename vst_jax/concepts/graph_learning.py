@@ -12,8 +12,8 @@ from vst_jax.concepts.graph import ConceptGraph
 from vst_jax.config import DataConfig
 
 _MIN_ALBUMS = 2  # A pair from one album alone says more about that album than about the words.
-_SMOOTHING = 10  # A tag counts so many more albums, so that a rare tag's few companions do not look certain.
-_LINKS_PER_TAG = 12  # Each tag gets at most so many learned edges.
+_SMOOTHING = 10  # A tag counts this many more albums, so that a rare tag's few companions do not look certain.
+_LINKS_PER_TAG = 12  # Each tag gets at most this many learned edges.
 _ALBUMS_AT_A_TIME = 1000  # This bounds the memory that counting takes.
 
 

@@ -1,131 +1,169 @@
-"""Settings as fields of nested dataclasses: declaring, checking, comparing and restoring them."""
+"""Settings as the fields of nested dataclasses: declaring, validating and comparing them.
+
+A field's annotation gives its type and range, which pydantic enforces, and any of this module's markers.
+"""
 
 import dataclasses
-import hashlib
-import math
-import numbers
-import re
-from collections.abc import Callable, Iterator
-from dataclasses import field
+import enum
+import functools
+import typing
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, ClassVar
 
-from vst_jax.errors import UserError
-from vst_jax.storage.files import sampled_digest
+import pydantic
 
-
-def one_of(default: str, *choices: str) -> Any:
-    return field(default=default, metadata={"choices": tuple(dict.fromkeys((default, *choices)))})
+from vst_jax.config.model_names import portable_name, same_model
+from vst_jax.errors import UserError, check_keywords
 
 
-def between(default: float, low: float, high: float = float("inf")) -> Any:
-    return field(default=default, metadata={"range": (low, high)})
+class Marker(enum.Enum):
+    """A fact about a setting, written in its annotation as in `Annotated[int, RESUMABLE]`."""
+
+    RESUMABLE = "It may change when a run resumes, since it does not alter what is learned."
+    BASE_MODEL = "It names a base model, on the hub or in a folder."
+    EARLIER_MODEL = "It names a model folder, or a file of one, that training takes something from."
 
 
-def base_model(default: str) -> Any:
-    """A base model, by hub name or folder."""
-    return field(default=default, metadata={"model": True, "path": True})
+RESUMABLE = Marker.RESUMABLE
+BaseModelName = Annotated[str, Marker.BASE_MODEL]
+EarlierModelPath = Annotated[str, Marker.EARLIER_MODEL]
+Share = Annotated[float, pydantic.Field(ge=0, le=1)]
+Probability = Annotated[float, pydantic.Field(gt=0, le=1)]
+DropoutRate = Annotated[float, pydantic.Field(ge=0, le=0.99)]
+EvenWidth = Annotated[int, pydantic.Field(ge=2, multiple_of=2)]
+RandomSeed = Annotated[int, pydantic.Field(ge=0, lt=2**32)]
+_PATHS = frozenset({Marker.BASE_MODEL, Marker.EARLIER_MODEL})
 
 
-def earlier_model() -> Any:
-    """A model folder, or a file of one, that training takes something from."""
-    return field(default="", metadata={"earlier": True, "path": True})
+@dataclasses.dataclass
+class Settings:
+    """The base of every config class."""
+
+    __pydantic_config__: ClassVar = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False)
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # A misspelt setting in a recipe's file would otherwise be accepted, and change nothing.
+        check_keywords([name], self.__dataclass_fields__)
+        super().__setattr__(name, value)
 
 
-def resumable(setting: Any) -> Any:
-    """Marks a setting that may change when a run resumes, since it does not alter what is learned."""
-    setting.metadata = {**setting.metadata, "resumable": True}
-    return setting
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    """One value of a nested config."""
+
+    name: str  # Its path, with dots.
+    value: object
+    markers: frozenset[Marker]  # Its own, and those of the groups that it lies in.
 
 
-def _settings(config: Any, prefix: str, resumables: bool = True) -> Iterator[tuple[str, dataclasses.Field[Any], Any]]:
-    for spec in dataclasses.fields(config):
-        name, value = f"{prefix}.{spec.name}", getattr(config, spec.name)
-        if spec.metadata.get("resumable") and not resumables:
-            continue
-        if dataclasses.is_dataclass(value):
-            yield from _settings(value, name, resumables)
+def _markers(config_class: type) -> dict[str, frozenset[Marker]]:
+    hints = typing.get_type_hints(config_class, include_extras=True)
+    return {
+        name: frozenset(item for item in getattr(hint, "__metadata__", ()) if isinstance(item, Marker))
+        for name, hint in hints.items()
+    }
+
+
+def flatten(config: Settings, prefix: str, markers: frozenset[Marker] = frozenset()) -> Iterator[Setting]:
+    """Yields every setting of a config and of the groups in it, named `prefix.group.name`."""
+    field_markers = _markers(type(config))
+    for field in dataclasses.fields(config):
+        name = f"{prefix}.{field.name}"
+        value = getattr(config, field.name)
+        all_markers = markers | field_markers[field.name]
+        if isinstance(value, Settings):
+            yield from flatten(value, name, all_markers)
         else:
-            yield name, spec, value
+            yield Setting(name, value, all_markers)
 
 
-def check_settings(config: Any, prefix: str) -> None:
-    """Holds each setting to its type, and to its choices or its range."""
-    for name, spec, value in _settings(config, prefix):
-        choices = spec.metadata.get("choices")
-        if choices and value not in choices:
-            raise UserError(f"--{name} is {value!r}; choose from {', '.join(choices)}")
-        if spec.type in (int, float):
-            check_number(f"--{name}", value, spec.type, *spec.metadata.get("range", (-math.inf, math.inf)))
-        if spec.type is bool and value not in (True, False):
-            raise UserError(f"--{name} is {value!r}; it must be true or false")
+@functools.cache
+def adapter(annotation: Any) -> pydantic.TypeAdapter[Any]:
+    """Returns pydantic's validator for a type, which is slow enough to build that it is kept."""
+    return pydantic.TypeAdapter(annotation)
 
 
-def check_number(name: str, value: Any, kind: Any, low: float, high: float) -> None:
-    """Refuses a value that is not a number of this `kind`, int or float, from `low` to `high`."""
-    if not isinstance(value, numbers.Integral if kind is int else numbers.Real):
-        raise UserError(f"{name} is {value!r}; it must be a {'whole ' * (kind is int)}number")
-    if not low <= value <= high:  # type: ignore[operator]
-        raise UserError(f"{name} is {value}; it must lie between {low} and {high}")
+def parse[Value](annotation: type[Value] | Any, value: object, name: str) -> Value:
+    """Returns `value` as the annotated type: a config from a dict, say, or a number from a flag's text.
+
+    Raises:
+        UserError: It names the first setting that is wrong, below `name`.
+    """
+    try:
+        return adapter(typing.cast(Hashable, annotation)).validate_python(value)
+    except pydantic.ValidationError as errors:
+        error = errors.errors()[0]
+        if isinstance(cause := error.get("ctx", {}).get("error"), UserError):
+            raise cause from None
+        path = ".".join([name, *map(str, error["loc"])])
+        if error["type"] == "unexpected_keyword_argument":
+            raise UserError(f"{path} is a setting that this version lacks; upgrade vst_jax") from None
+        raise UserError(f"{path} is {error['input']!r}; {error['msg'].replace('Input', 'it', 1)}") from None
 
 
-def differences(was: Any, now: Any, prefix: str = "config", resumables: bool = False) -> str:
-    """Names the settings in which two configs of one type differ, the resumable ones only if asked; else empty."""
-    pairs = zip(_settings(was, prefix, resumables), _settings(now, prefix, resumables), strict=True)
-    return ", ".join(
-        f"{name} was {old!r} and is now {new!r}"
-        for (name, spec, old), (_, _, new) in pairs
-        if old != new and not (spec.metadata.get("path") and same_model(old, new))
-    )
+def parse_number[Value](annotation: type[Value] | Any, value: object, name: str) -> Value:
+    """Returns a Python caller's number as the annotated type. Unlike `parse`, it refuses a text such as "2"."""
+    if isinstance(value, str | bytes):
+        raise UserError(f"{name} is {value!r}; it should be a number")
+    return parse(annotation, value, name)
 
 
-def same_model(one: str, other: str) -> bool:
-    """Local copies of one model are the same wherever they lie. Revisions are left to the weights' fingerprints."""
-    return _portable_name(one).partition("@")[0] == _portable_name(other).partition("@")[0]
+def with_overrides[Config: Settings](config: Config, overrides: Mapping[str, object], name: str) -> Config:
+    """Returns a validated copy of a config, with the settings at the dotted paths in `overrides` replaced."""
+    values = dataclasses.asdict(config)
+    for path, value in overrides.items():
+        *groups, last = path.split(".")
+        group = functools.reduce(dict.__getitem__, groups, values)
+        check_keywords([last], group)
+        group[last] = value
+    return parse(type(config), values, name)
 
 
-def with_models(config: Any, change: Callable[[str], str], kind: str = "model") -> Any:
-    """Returns a copy with `change` applied to each base "model", each "earlier" model, or both ("path")."""
-    changes = {}
-    for spec in dataclasses.fields(config):
-        value = getattr(config, spec.name)
-        if dataclasses.is_dataclass(value):
-            changes[spec.name] = with_models(value, change, kind)
-        elif spec.metadata.get(kind) and value:
-            changes[spec.name] = change(value)
+def differences(was: Settings, now: Settings, prefix: str = "config", resumables: bool = False) -> str:
+    """Describes the settings in which two configs differ, or returns "" if they agree.
+
+    Args:
+        was: The earlier config.
+        now: The present one.
+        prefix: What the settings' names begin with.
+        resumables: Also compare the settings that may change when a run resumes.
+    """
+    old_values = {setting.name: setting.value for setting in flatten(was, prefix)}
+    changes = []
+    for setting in flatten(now, prefix):
+        # Two kinds of component have different settings, and it is enough to name the kinds.
+        old = old_values.get(setting.name, setting.value)
+        if old == setting.value or (RESUMABLE in setting.markers and not resumables):
+            continue
+        if not (setting.markers & _PATHS and same_model(str(old), str(setting.value))):
+            changes.append(f"{setting.name} was {old!r} and is now {setting.value!r}")
+    return ", ".join(changes)
+
+
+def rename_models[Config: Settings](config: Config, rename: Callable[[str], str], marker: Marker) -> Config:
+    """Returns a copy of a config in which `rename` has changed each model's name that has the marker."""
+    field_markers = _markers(type(config))
+    changes: dict[str, Any] = {}
+    for field in dataclasses.fields(config):
+        value = getattr(config, field.name)
+        if isinstance(value, Settings):
+            changes[field.name] = rename_models(value, rename, marker)
+        elif value and marker in field_markers[field.name]:
+            changes[field.name] = rename(value)
     return dataclasses.replace(config, **changes)
 
 
-def anchored(config: Any) -> Any:
-    """Returns a copy with base models' folders made absolute, so that none passes for a hub name."""
-    return with_models(config, lambda name: str(Path(name).resolve()) if Path(name).is_dir() else name)
+def with_absolute_paths[Config: Settings](config: Config) -> Config:
+    """Returns a copy in which the folders of base models are absolute, so that none passes for a hub name."""
+
+    def absolute(name: str) -> str:
+        return str(Path(name).resolve()) if Path(name).is_dir() else name
+
+    return rename_models(config, absolute, Marker.BASE_MODEL)
 
 
-def portable(config: Any, kind: str = "path") -> Any:
-    """Returns a copy to store. It names each local file or folder by its content, so it holds no login name."""
-    return with_models(config, _portable_name, kind)
-
-
-def _portable_name(name: str) -> str:
-    path = Path(name)
-    if bundled := re.search(r"(?:^|/)vst_jax/starter(/[^/]+)?$", path.as_posix()):
-        return f"bundled:{bundled[1] or '/'}"  # Not by its content, or an upgrade would end a run that began on it.
-    if not name or not path.exists():
-        return name
-    # A base model's weights, or else a model folder's parts.
-    files = (sorted(path.glob("model*.safetensors")) or sorted(path.glob("*.safetensors"))) if path.is_dir() else [path]
-    return "local:" + hashlib.sha256("".join(map(sampled_digest, files)).encode()).hexdigest()[:16]
-
-
-def from_dict(kind: Any, values: dict[str, Any]) -> Any:
-    """The inverse of `dataclasses.asdict` after a trip through JSON."""
-    types = {spec.name: spec.type for spec in dataclasses.fields(kind)}
-
-    def restore(name: str, value: Any) -> Any:
-        if name not in types:
-            raise UserError(f"the stored recipe has a setting that this version lacks, {name!r}; upgrade vst_jax")
-        if isinstance(value, dict):
-            return from_dict(types[name], value)
-        return tuple(value) if isinstance(value, list) else value
-
-    return kind(**{name: restore(name, value) for name, value in values.items()})
+def portable[Config: Settings](config: Config) -> Config:
+    """Returns a copy to store. It names each local model by its content, and so holds no login name."""
+    config = rename_models(config, portable_name, Marker.BASE_MODEL)
+    return rename_models(config, portable_name, Marker.EARLIER_MODEL)

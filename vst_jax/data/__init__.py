@@ -1,1 +1,1 @@
-"""Readers, photo features, the prepared dataset and its batches."""
+"""Readers of the public datasets, and `vst prepare`, which turns them into examples."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.config import SPLITS, WINDOW, DataConfig
-from vst_jax.config.settings import same_model
+from vst_jax.config.model_names import same_model
 from vst_jax.data import features, own_stories, photo_files, vist
 from vst_jax.data.embedders import PhotoEmbedder, TextEmbedder
 from vst_jax.data.features import Vectors

@@ -6,7 +6,7 @@ import logging
 import shutil
 import tarfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
 import pooch
@@ -75,7 +75,7 @@ DATASETS = {
 }
 
 
-def download(names: Iterable[str], out: PathLike, mirror: str | None = None) -> list[Path]:
+def download(names: Collection[str], out: PathLike, mirror: str | None = None) -> list[Path]:
     """Fetches the named datasets, and returns their folders.
 
     A file that is there already is neither fetched nor replaced.

@@ -1,50 +1,65 @@
-"""Reads a user's own stories: JSON Lines of `{"photos": [...], "sentences": [...]}`."""
+"""Reads a user's own stories, which are JSON Lines of `{"photos": [...], "sentences": [...]}`."""
 
 import os
 import zlib
 from pathlib import Path
 
 from vst_jax.config import SPLITS
-from vst_jax.data import batches
 from vst_jax.data.vist import VistStory
 from vst_jax.errors import UserError
 from vst_jax.photos.albums import MAX_PHOTOS
 from vst_jax.storage.files import PathLike, read_json_values
 from vst_jax.text import prose, treebank
+from vst_jax.types.windows import split_album
 
-_HELD_OUT = 10  # One album in so many goes to val, where the file names no splits.
+_HELD_OUT = 10  # If the file names no splits, one album in this many goes to val.
 
 
 def read(path: PathLike) -> tuple[dict[str, list[VistStory]], dict[str, Path]]:
-    """The stories of each split, in windows of up to five photos, and each photo's file, relative to `path`."""
+    """Returns each split's stories, in windows of up to five photos, and each photo's file.
+
+    A photo's path is taken to be relative to the stories file.
+    """
     values = read_json_values(path)
     rows = values[0] if len(values) == 1 and isinstance(values[0], list) else values
     stories: dict[str, list[VistStory]] = {"train": []}
     files: dict[str, Path] = {}
-    named = any(isinstance(row, dict) and "split" in row for row in rows)
+    names_splits = any(isinstance(row, dict) and "split" in row for row in rows)
     for number, row in enumerate(rows, 1):
-        photos, sentences = (_strings(row, key, f"{path}: story {number}") for key in ("photos", "sentences"))
+        where = f"{path}: story {number}"
+        photos = _strings(row, "photos", where)
+        sentences = _strings(row, "sentences", where)
         if len(photos) != len(sentences) or not 1 <= len(photos) <= MAX_PHOTOS:
             counts = f"{len(photos)} photos and {len(sentences)} sentences"
-            raise UserError(f"{path}: story {number} has {counts}; it needs as many of each, from 1 to {MAX_PHOTOS}")
+            raise UserError(f"{where} has {counts}; it needs as many of each, from 1 to {MAX_PHOTOS}")
         files |= {photo: Path(path).parent / _typed_path(photo) for photo in photos}
         # Stories of the same photos are one album, and so stay in one split.
         album = zlib.crc32("\n".join(sorted(photos)).encode())
-        split = row.get("split", "train" if named or album % _HELD_OUT or number == 1 else "val")
+        is_held_out = not names_splits and album % _HELD_OUT == 0 and number > 1
+        split = row.get("split", "val" if is_held_out else "train")
         if split not in SPLITS:
-            raise UserError(f"{path}: story {number} has split {split!r}; choose from {', '.join(SPLITS)}")
-        passages = [prose.end_sentence(prose.cleaned(sentence, f"{path}: story {number}")) for sentence in sentences]
-        for places, roles in batches.windows(len(photos)):
-            ids, texts = (tuple(column[place] for place in places) for column in (photos, passages))
-            tokens = tuple(" ".join(treebank.tokenise(text)) for text in texts)
-            stories.setdefault(split, []).append(
-                VistStory(f"{number}.{places[0] + 1}", f"own-{album:08x}", ids, tokens, texts, tuple(roles))
-            )
+            raise UserError(f"{where} has split {split!r}; choose from {', '.join(SPLITS)}")
+        passages = [prose.end_sentence(prose.cleaned(sentence, where)) for sentence in sentences]
+        stories.setdefault(split, []).extend(_windows(number, album, photos, passages))
     return stories, files
 
 
+def _windows(number: int, album: int, photos: list[str], passages: list[str]) -> list[VistStory]:
+    return [
+        VistStory(
+            story_id=f"{number}.{places[0] + 1}",
+            album_id=f"own-{album:08x}",
+            photo_ids=tuple(photos[place] for place in places),
+            sentences=tuple(" ".join(treebank.tokenise(passages[place])) for place in places),
+            originals=tuple(passages[place] for place in places),
+            roles=tuple(roles),
+        )
+        for places, roles in split_album(range(len(photos)))
+    ]
+
+
 def _typed_path(photo: str) -> str:
-    """`Path.expanduser` would raise for `~IMG.jpg`, since no user has that name."""
+    """Expands a leading `~`. `Path.expanduser` would raise for `~IMG.jpg`, since no user has that name."""
     return os.path.expanduser(photo.replace("\\", "/"))  # noqa: PTH111
 
 

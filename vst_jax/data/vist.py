@@ -81,7 +81,7 @@ def _story(story_id: str, rows: list[dict[str, Any]], path: PathLike) -> VistSto
         album_id=as_id(rows[0]["album_id"]),
         photo_ids=tuple(as_id(row["photo_flickr_id"]) for row in rows),
         sentences=tuple(cleaned(str(row["text"]), path) for row in rows),
-        originals=tuple(cleaned(str(row.get("original_text", "")), path) for row in rows),
+        originals=tuple(cleaned(str(row.get("original_text") or ""), path) for row in rows),
     )
 
 

@@ -8,20 +8,17 @@ from jaxtyping import Bool, Int
 from vst_jax.decoding.processors import Logits, add_to, mask
 from vst_jax.decoding.rules import History
 from vst_jax.nn.layers import MASKED
-
-# The bias of a required phrase's first token is a constant plus a multiple of the square of the passage's length. So
-# the model gets time to find a natural place for it.
-_FIRST_BIAS, _GROWTH = 2.0, 0.12
-_UNBANNED = 8.0  # A required token that another rule has masked starts so far below the best one.
+from vst_jax.types.trees import AnyArray
 
 
 class BannedPhrases(struct.PyTreeNode):
     """Rules out the last token of each phrase, right after the tokens that come before it."""
 
-    reversed_phrases: Int[Array, "batch phrases tokens"]  # Each with its last token first.
+    reversed_phrases: Int[AnyArray, "batch phrases tokens"]  # Each has its last token first.
 
     def __call__(self, logits: Logits, history: History) -> Logits:
-        phrases = self.reversed_phrases[:, None]
+        """Returns the logits with each token masked that would complete a phrase."""
+        phrases = jnp.asarray(self.reversed_phrases)[:, None]
         would_complete = jnp.ones((*logits.shape[:-1], phrases.shape[2]), bool)
         for back in range(1, phrases.shape[-1]):
             earlier = history.tokens[..., jnp.maximum(history.position + 1 - back, 0), None]
@@ -36,11 +33,18 @@ class RequiredPhrases(struct.PyTreeNode):
     with capitals, and one with capitals only as it is, so that "rose" does not pass for "Rose".
     """
 
-    phrases: Int[Array, "batch passages phrases tokens"]
+    phrases: Int[AnyArray, "batch passages phrases tokens"]
+    # A phrase's first token gets this bias, plus `growth` times the square of the passage's length so far. So the
+    # model has time to find a natural place for it.
+    first_bias: float = struct.field(pytree_node=False)
+    growth: float = struct.field(pytree_node=False)
+    # A required token that another rule has masked starts this far below the best one.
+    unbanned_gap: float = struct.field(pytree_node=False)
 
     def __call__(self, logits: Logits, history: History) -> Logits:
+        """Returns the logits with the next token of each lacking phrase raised, or forced."""
         vocabulary = history.vocabulary
-        phrases = history.for_passage(self.phrases)
+        phrases = history.for_passage(jnp.asarray(self.phrases))
         next_tokens, is_begun, just_ended = self._progress(phrases, history)
         is_lacking = next_tokens >= 0
         best = logits.max(axis=-1, keepdims=True)
@@ -49,8 +53,8 @@ class RequiredPhrases(struct.PyTreeNode):
 
         story, sample, _ = jnp.indices(next_tokens.shape, sparse=True)
         present = logits[story, sample, next_tokens]
-        raised = jnp.where(present < MASKED / 2, best - _UNBANNED, present)
-        raised += _FIRST_BIAS + _GROWTH * (history.position - history.passage_start) ** 2
+        raised = jnp.where(present < MASKED / 2, best - self.unbanned_gap, present)
+        raised += self.first_bias + self.growth * (history.position - history.passage_start) ** 2
 
         # A phrase that is begun is finished at once. The others are forced when the passage has just room for them.
         tokens_lacking = ((phrases >= 0) & is_lacking[..., None]).sum(axis=(-2, -1))

@@ -7,6 +7,7 @@ from jaxtyping import Bool, Float, Int
 
 from vst_jax.decoding.rules import History
 from vst_jax.nn.layers import MASKED
+from vst_jax.types.trees import AnyArray
 
 Logits = Float[Array, "batch samples vocabulary"]
 
@@ -27,15 +28,17 @@ class BannedTokens(struct.PyTreeNode):
     """Rules out the tokens that the vocabulary bans."""
 
     def __call__(self, logits: Logits, history: History) -> Logits:
+        """Returns the logits with the banned tokens masked."""
         return mask(logits, history.vocabulary.banned, jnp.ones(logits.shape[:-1], bool))
 
 
 class RepeatPenalty(struct.PyTreeNode):
     """Divides the odds of a content word by 1 + `penalty` × its uses so far (Kim et al. 2018)."""
 
-    penalty: float
+    penalty: float = struct.field(pytree_node=False)
 
     def __call__(self, logits: Logits, history: History) -> Logits:
+        """Returns the logits with each content word that was used lowered."""
         written = history.written
         uses = (written[..., None] == written[..., None, :]).sum(axis=-1)
         share_of_each_use = jnp.log1p(self.penalty * uses) / uses
@@ -48,6 +51,7 @@ class NoRepeatNgram(struct.PyTreeNode):
     size: int = struct.field(pytree_node=False)
 
     def __call__(self, logits: Logits, history: History) -> Logits:
+        """Returns the logits with each token masked that would repeat an n-gram."""
         tokens = history.tokens
         repeats = (history.places >= self.size - 1) & (history.places <= history.position)
         for back in range(1, self.size):
@@ -58,11 +62,12 @@ class NoRepeatNgram(struct.PyTreeNode):
 class PassageEnd(struct.PyTreeNode):
     """Lets a passage close only after the end of a sentence, and once it has `min_words`."""
 
-    min_words: Int[Array, " batch"] | int
+    min_words: int = struct.field(pytree_node=False)
 
     def __call__(self, logits: Logits, history: History) -> Logits:
+        """Returns the logits with the end token masked wherever the passage may not close yet."""
         vocabulary = history.vocabulary
-        is_long_enough = history.passage_words >= jnp.reshape(self.min_words, (-1, 1))
+        is_long_enough = history.passage_words >= self.min_words
         may_end = vocabulary.ends_sentence[history.last] & is_long_enough
         return mask(logits, jnp.arange(logits.shape[-1]) == vocabulary.end, ~may_end)
 
@@ -70,9 +75,10 @@ class PassageEnd(struct.PyTreeNode):
 class FirstSentenceLength(struct.PyTreeNode):
     """Keeps the first sentence of each passage open until it has `min_words`."""
 
-    min_words: int
+    min_words: int = struct.field(pytree_node=False)
 
     def __call__(self, logits: Logits, history: History) -> Logits:
+        """Returns the logits with every end of a sentence masked in a passage that is still too short."""
         return mask(logits, history.vocabulary.ends_sentence, history.passage_words < self.min_words)
 
 
@@ -82,13 +88,14 @@ class PlanBias(struct.PyTreeNode):
     From then on the other forms count as repeats, and pay what `RepeatPenalty` asks of the form that was used.
     """
 
-    tokens: Int[Array, "batch passages forms"]  # Padded with -1.
-    biases: Float[Array, "batch passages forms"]
-    words: Int[Array, "batch passages forms"]  # The forms of one word share a number, which is below `forms`.
+    tokens: Int[AnyArray, "batch passages forms"]  # They are padded with -1.
+    biases: Float[AnyArray, "batch passages forms"]
+    words: Int[AnyArray, "batch passages forms"]  # The forms of one word share a number, which is below `forms`.
     repeat_penalty: float = struct.field(pytree_node=False)
 
     def __call__(self, logits: Logits, history: History) -> Logits:
-        tokens, biases, words = map(history.for_passage, (self.tokens, self.biases, self.words))
+        """Returns the logits with the forms of the open passage's planned words raised or lowered."""
+        tokens, biases, words = (history.for_passage(jnp.asarray(x)) for x in (self.tokens, self.biases, self.words))
         story, sample, _ = jnp.indices(tokens.shape, sparse=True)
         form_is_used = (tokens[..., None] == history.written[..., None, :]).any(axis=-1) & (tokens >= 0)
         word_is_used = jnp.zeros_like(form_is_used).at[story, sample, words].max(form_is_used)[story, sample, words]

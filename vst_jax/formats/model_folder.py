@@ -2,97 +2,56 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any, Self
-
-import numpy as np
-import safetensors.numpy
-from flax.traverse_util import flatten_dict, unflatten_dict
+from typing import Self
 
 from vst_jax.backbones import hub
 from vst_jax.config import Recipe
-from vst_jax.config.settings import from_dict, portable, with_models
+from vst_jax.config.model_names import portable_name
+from vst_jax.config.settings import Marker, rename_models
 from vst_jax.errors import UserError
+from vst_jax.formats.manifests import FORMAT_VERSION, Manifest, read_manifest, stored_recipe
+from vst_jax.formats.parts import Part
 from vst_jax.storage import outputs
-from vst_jax.storage.files import PathLike, as_path, on_disk, read_json, write_json
-from vst_jax.types.trees import PyTree
+from vst_jax.storage.files import PathLike, as_path, on_disk, write_json
 
-FORMAT_VERSION = 2  # Version 1 named a local base model by its absolute path, which still opens.
 MANIFEST = "model.json"
-_BASES = "./base/"  # Copies of the base models that were local folders.
+STARTER = Path(__file__).parents[1] / "starter"  # The bundled model.
+_COPIES = "./base/"  # Base models that were local folders are copied here.
 _KEYS = ("recipe", "word_counts", "trained_albums", "takes_photos", "fingerprints")
-STARTER = Path(__file__).parents[1] / "starter"
-
-
-@dataclasses.dataclass
-class Part:
-    """What one part of the pipeline has learned: `NAME.safetensors`, and `NAME.txt` if it has words."""
-
-    arrays: PyTree = dataclasses.field(default_factory=dict)
-    words: list[str] = dataclasses.field(default_factory=list)
-
-    def save(self, path: Path, float_dtype: str = "float32") -> None:
-        def stored(value: Any) -> np.ndarray:
-            array = np.asarray(value)
-            return np.asarray(array, float_dtype if array.dtype.kind == "f" else None, order="C")
-
-        flat = {name: stored(value) for name, value in flatten_dict(self.arrays, sep="/").items()}
-        # Unlike `save_file`, this follows the user's umask, so that others can read a shared model.
-        path.write_bytes(safetensors.numpy.save(flat))
-        if self.words:
-            path.with_suffix(".txt").write_text("".join(f"{word}\n" for word in self.words), encoding="utf-8")
-
-    @classmethod
-    def load(cls, path: Path) -> Self:
-        try:
-            flat = safetensors.numpy.load_file(path)
-        except (OSError, safetensors.SafetensorError) as error:
-            raise UserError(f"{path}: missing or damaged ({error})") from error
-        flat = {name: x.astype(np.float32, copy=False) if x.dtype.kind == "f" else x for name, x in flat.items()}
-        words = path.with_suffix(".txt")
-        return cls(unflatten_dict(flat, sep="/"), words.read_text("utf-8").splitlines() if words.exists() else [])
-
-
-def read_manifest(path: Path, version: int, what: str, *keys: str) -> dict[str, Any]:
-    """The JSON file that describes a stored folder, if this version of the package can read that folder."""
-    if not path.is_file():
-        raise UserError(f"{path}: not found, so this is not {what}")
-    manifest = read_json(path)
-    found = manifest.get("format_version") if isinstance(manifest, dict) else None
-    if found is None:
-        raise UserError(f"{path}: has no format version, so this is not {what}")
-    if found not in range(1, version + 1):
-        raise UserError(f"{path}: has format version {found}, and this vst_jax reads up to {version}; upgrade vst_jax")
-    if lacking := [key for key in keys if key not in manifest]:
-        raise UserError(f"{path}: has no {lacking[0]}, so it is damaged")
-    return manifest
 
 
 @dataclasses.dataclass
 class ModelFolder:
+    """A trained model as it is stored."""
+
     recipe: Recipe
     trained_albums: list[str]
-    takes_photos: bool  # False if it learned from features or tags that came from files, which new photos lack.
-    parts: dict[str, Part]
-    fingerprints: dict[str, str]  # Of the base models whose weights it depends on, by their roles.
+    takes_photos: bool  # This is false if it learned from features or tags in files, which new photos do not have.
+    parts: dict[str, Part]  # The lexicon, the selector and the writer, and any personas and classifier.
+    fingerprints: dict[str, str]  # Those of the base models whose weights it depends on, by their roles.
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
         """Writes a folder that can be moved and shared: it names no local path, and holds any local base model."""
         copies: dict[str, str] = {}
 
         def stored_name(name: str) -> str:
-            return copies.setdefault(name, f"{_BASES}{len(copies)}") if Path(name).is_dir() else hub.pinned(name)
+            if Path(name).is_dir():
+                return copies.setdefault(name, f"{_COPIES}{len(copies)}")
+            return hub.pinned(name)
 
-        stored = with_models(self.recipe, stored_name)
+        recipe = rename_models(self.recipe, stored_name, Marker.BASE_MODEL)
+        recipe = rename_models(recipe, portable_name, Marker.EARLIER_MODEL)
         with outputs.folder(folder, MANIFEST, overwrite) as draft:
             for name, part in self.parts.items():
                 part.save(draft / f"{name}.safetensors", self.recipe.saved_dtype)
             for source, copy in copies.items():
                 hub.copy(Path(source), draft / copy)
-            write_json(draft / MANIFEST, self._manifest(portable(stored, "earlier")))
+            write_json(draft / MANIFEST, self._manifest(recipe))
 
-    def _manifest(self, recipe: Recipe) -> dict[str, Any]:
-        data, writer = recipe.data, recipe.writer
-        bases = {"backbone": data.backbone, "siglip": data.siglip, "bert": data.bert, "writer": writer.base}
+    def _manifest(self, recipe: Recipe) -> Manifest:
+        data = recipe.data
+        bases = {"backbone": data.backbone, "siglip": data.siglip, "bert": data.bert}
+        bases["writer"] = recipe.writer.base_model()
         return {
             "format_version": FORMAT_VERSION,
             "base_models": {role: name for role, name in bases.items() if name},
@@ -105,16 +64,24 @@ class ModelFolder:
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
-        manifest = read_manifest(as_path(folder, MANIFEST), FORMAT_VERSION, "a model folder", *_KEYS)
-        folder, parts = on_disk(folder), {}
-        for name, count in manifest["word_counts"].items():
-            parts[name] = Part.load(Path(folder, f"{name}.safetensors"))
-            if not count:  # A text file of its name is not ours.
-                parts[name].words = []
-            if len(parts[name].words) != count:
-                raise UserError(f"{Path(folder, f'{name}.txt')}: should list {count} words; it is missing or damaged")
-        recipe = with_models(
-            from_dict(Recipe, manifest["recipe"]),
-            lambda name: str(folder.resolve() / name) if name.startswith(_BASES) else name,
-        )
+        """Reads a model folder of any released format version, from a disk or a bucket."""
+        manifest_path = as_path(folder, MANIFEST)
+        manifest = read_manifest(manifest_path, "a model folder", *_KEYS)
+        recipe = stored_recipe(manifest_path, manifest)
+        local = on_disk(folder)
+
+        def located(name: str) -> str:
+            return str(local.resolve() / name) if name.startswith(_COPIES) else name
+
+        recipe = rename_models(recipe, located, Marker.BASE_MODEL)
+        parts = {name: _load_part(local, name, count) for name, count in manifest["word_counts"].items()}
         return cls(recipe, manifest["trained_albums"], manifest["takes_photos"], parts, manifest["fingerprints"])
+
+
+def _load_part(folder: Path, name: str, word_count: int) -> Part:
+    part = Part.load(folder / f"{name}.safetensors")
+    if not word_count:
+        part.words = []  # A text file of its name is the user's.
+    if len(part.words) != word_count:
+        raise UserError(f"{folder / f'{name}.txt'}: should list {word_count} words; it is missing or damaged")
+    return part

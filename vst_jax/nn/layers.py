@@ -14,8 +14,7 @@ from jaxtyping import Bool, Float
 
 KeysValues = tuple[Float[Array, "batch heads size length"], Float[Array, "batch heads length size"]]
 MASKED = -1e9  # It is finite, so that a row with nothing to attend to gives no NaN.
-BLOCK = 256  # The searches take logits in blocks of so many, and must pad those that do not come so.
-LORA_SCALE = 2.0
+BLOCK = 256  # The searches take logits in blocks of this many, and must pad those that do not come so.
 ACTIVATIONS: dict[str, Any] = {  # By their names in Hugging Face configs.
     "gelu": functools.partial(jax.nn.gelu, approximate=False),
     "gelu_pytorch_tanh": jax.nn.gelu,
@@ -71,7 +70,7 @@ class Linear(nn.Module):
         y = project(x, kernel, self.dtype) + self.param("bias", nn.initializers.zeros, (self.features,))
         if self.has_variable("lora", "down"):
             narrow = project(x, self.get_variable("lora", "down"), self.dtype)
-            y += project(LORA_SCALE * narrow, self.get_variable("lora", "up"), self.dtype)
+            y += project(narrow, self.get_variable("lora", "up"), self.dtype)
         return y
 
 

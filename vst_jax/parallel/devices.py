@@ -15,7 +15,6 @@ from vst_jax.parallel.padding import bucket
 from vst_jax.storage.files import cache_dir
 from vst_jax.types.trees import PyTree
 
-Batch = dict[str, Any]  # Arrays, or lists, with one row a story.
 AXIS = "stories"
 _WHOLE = PartitionSpec()
 _BY_ROW = PartitionSpec(AXIS)
@@ -62,7 +61,7 @@ class Devices:
         """Shards this host's rows over its devices."""
         return jax.make_array_from_process_local_data(NamedSharding(self.mesh, _BY_ROW), rows)
 
-    def across(
+    def shard_map(
         self, function: Callable[[PyTree, PyTree], PyTree], out: PartitionSpec = _WHOLE
     ) -> Callable[..., PyTree]:
         """Wraps `function(shared, rows)` to run on each device inside a step. By default, all must return the same."""
@@ -85,11 +84,11 @@ class Devices:
 
     def compile_sum(self, function: Callable[[PyTree, PyTree], PyTree]) -> Any:
         """Compiles `function(shared, rows)`, which returns the same on all devices, such as a sum over them."""
-        return jax.jit(self.across(function))
+        return jax.jit(self.shard_map(function))
 
     def compile_rows(self, function: Callable[[PyTree, PyTree], PyTree]) -> Any:
         """Compiles `function(shared, rows)`, which returns a row for each row. No device waits for another's loops."""
-        return jax.jit(self.across(function, _BY_ROW))
+        return jax.jit(self.shard_map(function, _BY_ROW))
 
     def map_rows(self, compiled: Callable[..., PyTree], shared: PyTree, batch: PyTree, sizes: Sequence[int]) -> PyTree:
         """Runs a compiled row-wise function on any number of rows, in chunks of a few fixed sizes.
@@ -156,7 +155,7 @@ class PmapDevices(Devices):
         return super().shard(by_device)
 
     @override
-    def across(
+    def shard_map(
         self, function: Callable[[PyTree, PyTree], PyTree], out: PartitionSpec = _WHOLE
     ) -> Callable[..., PyTree]:
         return function  # Under pmap, the whole step runs on each device already.

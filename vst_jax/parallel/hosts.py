@@ -25,7 +25,7 @@ from vst_jax.types.trees import PyTree
 
 _LOST_CONTACT = re.compile("gloo|nccl|coordination service|socket closed|by peer", re.IGNORECASE)
 _LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "[::1]")
-_EXIT_DELAY = 5  # A failed host waits so many seconds for the others to fail too, before it leaves them.
+_EXIT_DELAY = 5  # A failed host waits this many seconds for the others to fail too, before it leaves them.
 _MIN_MESSAGE_BYTES = 4096
 _step_numbers = itertools.count()
 
@@ -38,7 +38,7 @@ class Cluster:
     processes: int | None = None
     process_id: int | None = None
     detect_cluster: bool = False  # This lets JAX find all three, as it can on a TPU pod.
-    peer_timeout: int = 100  # A process counts as lost after so many seconds of silence.
+    peer_timeout: int = 100  # A process counts as lost after this many seconds of silence.
 
     def settings(self) -> dict[str, Any] | None:
         """Returns the arguments of `jax.distributed.initialize`, or None if the process runs alone."""

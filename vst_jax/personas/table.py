@@ -1,4 +1,4 @@
-"""Personas: named sets of Image-Chat's traits."""
+"""Personas, which are named sets of Image-Chat's traits."""
 
 import dataclasses
 import difflib
@@ -11,10 +11,10 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from vst_jax.errors import UserError
-from vst_jax.formats.model_folder import Part
+from vst_jax.formats.parts import Part
 from vst_jax.personas import allow_list
 
-# C1 to C5 of Prabhumoye et al. (2019).
+# These are C1 to C5 of Prabhumoye et al. (2019).
 PRESETS = {
     "boastful": "arrogant conceited egocentric lazy money-minded narcissistic pompous resentful".split(),
     "doubtful": "skeptical paranoid".split(),
@@ -27,7 +27,7 @@ VOICE_PRESETS = PRESETS | {"boastful": ["confident", "extravagant", "grand", "mo
 
 
 def plain_name(name: str) -> str:
-    """Lower-cased and without its gloss: `Conceited (Arrogant, Egotistical)` is `conceited`."""
+    """Returns a trait's name in lower case and without its gloss: `Conceited (Arrogant)` is `conceited`."""
     return " ".join(re.sub(r"\(.*", "", name).casefold().split())
 
 
@@ -45,16 +45,16 @@ def find(name: str, names: Sequence[str]) -> int:
 
 @dataclasses.dataclass(frozen=True)
 class Traits:
-    """What the training utterances say of each trait. Without a BERT, the vectors are empty."""
+    """Image-Chat's traits, with the vectors of Eq. 9. Those have no width if the data was prepared without a BERT."""
 
     names: list[str]
-    counts: Int[np.ndarray, " traits"]
-    vectors: Float[np.ndarray, "traits width"]  # P of Eq. 9.
-    story_vector: Float[np.ndarray, " width"]  # S.
+    counts: Int[np.ndarray, " traits"]  # The number of each trait's training utterances.
+    vectors: Float[np.ndarray, "traits width"]  # P, the mean of BERT's vectors for a trait's utterances.
+    story_vector: Float[np.ndarray, " width"]  # S, the same mean for the passages of the training stories.
 
     def to_part(self) -> Part:
-        arrays = dataclasses.asdict(self)
-        return Part(words=arrays.pop("names"), arrays=arrays)
+        """Returns the traits in their stored form."""
+        return Part({"counts": self.counts, "vectors": self.vectors, "story_vector": self.story_vector}, self.names)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,14 +71,11 @@ class Personas:
     story_vector: Float[np.ndarray, " width"]
 
     @classmethod
-    def of(cls, groups: Mapping[str, list[str]], traits: Traits) -> Self:
-        weights = np.array([np.isin(traits.names, own) * traits.counts for own in groups.values()], np.float32)
-        return cls(
-            list(groups),
-            list(groups.values()),
-            weights @ traits.vectors / weights.sum(axis=1).clip(1)[:, None],
-            traits.story_vector,
-        )
+    def from_groups(cls, groups: Mapping[str, list[str]], traits: Traits) -> Self:
+        """Builds the table from each persona's name and the names of its traits."""
+        counts = np.array([np.isin(traits.names, group) * traits.counts for group in groups.values()], np.float32)
+        vectors = counts @ traits.vectors / counts.sum(axis=1).clip(1)[:, None]
+        return cls(list(groups), list(groups.values()), vectors, traits.story_vector)
 
     @property
     def offered(self) -> list[str]:
@@ -98,9 +95,9 @@ class Personas:
         """
         rows = np.arange(len(self.names), dtype=np.int32)
         for row, (name, traits) in enumerate(zip(self.names, self.traits, strict=True)):
-            now = VOICE_PRESETS.get(name, traits)
-            if traits != now and now[0] in self.names:
-                rows[row] = self.names.index(now[0])
+            present_traits = VOICE_PRESETS.get(name, traits)
+            if traits != present_traits and present_traits[0] in self.names:
+                rows[row] = self.names.index(present_traits[0])
         return rows
 
     def row(self, name: str) -> int:
@@ -112,23 +109,25 @@ class Personas:
             raise UserError(f"persona {name!r}: is refused, since only voices that suit a family album are offered")
         return self.names.index(offered[find(name, offered)])
 
-    def drawn(self, numbers: Sequence[int]) -> Int[np.ndarray, " numbers"]:
-        """Returns the row of an offered persona for each random number."""
-        rows = [self.names.index(name) for name in self.offered]
-        if not rows:
+    def draw(self, number: int) -> int:
+        """Returns the row of the offered persona that a random number picks."""
+        offered = self.offered
+        if not offered:
             raise UserError(f"none of this model's personas ({', '.join(self.names)}) suits a family album")
-        return np.array([rows[number % len(rows)] for number in numbers], np.int32)
+        return self.names.index(offered[number % len(offered)])
 
-    def assigned(self, story_ids: Sequence[str]) -> Int[np.ndarray, " stories"]:
-        """Gives each story a persona at random, as the paper does. The draw is the same in every run."""
-        return self.drawn([zlib.crc32(story.encode()) for story in story_ids])
+    def assigned(self, story_id: str) -> int:
+        """Returns the row of a story's persona. The paper assigns one at random; this draw is the same in every run."""
+        return self.draw(zlib.crc32(story_id.encode()))
 
     def to_part(self) -> Part:
-        lines = ["\t".join([name, *own]) for name, own in zip(self.names, self.traits, strict=True)]
+        """Returns the table in its stored form, with a line of text for each persona and its traits."""
+        lines = ["\t".join([name, *traits]) for name, traits in zip(self.names, self.traits, strict=True)]
         return Part({"vectors": self.vectors, "story_vector": self.story_vector}, lines)
 
     @classmethod
     def from_part(cls, part: Part) -> Self:
+        """Returns the table that `to_part` stored."""
         rows = [line.split("\t") for line in part.words]
         return cls([row[0] for row in rows], [row[1:] for row in rows], **part.arrays)
 

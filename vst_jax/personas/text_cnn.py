@@ -3,20 +3,22 @@
 import flax.linen as nn
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from vst_jax.backbones.bert import Bert
 from vst_jax.config import ClassifierConfig
 from vst_jax.nn.layers import Linear, dropout
 
-_WINDOWS = (3, 4, 5)
 
-
-def pooled(x: Float[Array, "batch length width"], mask: Bool[Array, "batch length"]) -> Float[Array, "batch width"]:
+def _masked_mean(
+    x: Float[Array, "batch length width"], mask: Bool[Array, "batch length"]
+) -> Float[Array, "batch width"]:
     return (x * mask[..., None]).sum(axis=1) / mask.sum(axis=1, keepdims=True).clip(1)
 
 
 class TextCnn(nn.Module):
+    """Convolutions of several sizes over a text, max-pooled and then classified."""
+
     config: ClassifierConfig
     classes: int
     dtype: str
@@ -25,17 +27,20 @@ class TextCnn(nn.Module):
     def __call__(
         self, x: Float[Array, "batch length width"], mask: Bool[Array, "batch length"]
     ) -> Float[Array, "batch classes"]:
-        config, real, features = self.config, mask[..., None], []
+        """Returns the logits of each text's class, from its embeddings."""
+        config = self.config
+        is_real = mask[..., None]
+        features = []
         if config.reads != "plain":
             # On few examples, most of what pretrained vectors give comes through their mean.
-            features.append(pooled(x, mask))
+            features.append(_masked_mean(x, mask))
             x = Linear(config.width, self.dtype, name="narrow")(dropout(self, x, config.dropout))
-        x, length = jnp.pad(x * real, ((0, 0), (0, max(_WINDOWS) - 1), (0, 0))), x.shape[1]
-        for size in _WINDOWS:
-            windows = jnp.concatenate([x[:, start : start + length] for start in range(size)], axis=-1)
-            features.append(
-                (nn.relu(Linear(config.filters, self.dtype, name=f"filters_{size}")(windows)) * real).max(axis=1)
-            )
+        length = x.shape[1]
+        x = jnp.pad(x * is_real, ((0, 0), (0, max(config.filter_sizes) - 1), (0, 0)))
+        for size in config.filter_sizes:
+            spans = jnp.concatenate([x[:, start : start + length] for start in range(size)], axis=-1)
+            responses = nn.relu(Linear(config.filters, self.dtype, name=f"filters_{size}")(spans))
+            features.append((responses * is_real).max(axis=1))
         joined = dropout(self, jnp.concatenate(features, axis=-1), config.dropout)
         return Linear(self.classes, self.dtype, nn.initializers.zeros, name="out")(joined)
 
@@ -51,36 +56,51 @@ class Classifiers(nn.Module):
     brackets: tuple[int, int]  # The pieces that BERT expects before and after a text.
 
     def setup(self) -> None:
-        if self.config.reads == "plain":
+        """Creates the CNNs and, if they are plain, a table of embeddings for each."""
+        is_plain = self.config.reads == "plain"
+        if is_plain:
             shape = (self.count, self.bert.config.vocab_size, self.config.width)
             self.tokens = self.param("tokens", nn.initializers.normal(0.1), shape)
-        inputs = (0 if self.config.reads == "plain" else None, None)
-        each = nn.vmap(TextCnn, {"params": 0}, {"params": True, "dropout": True}, inputs, 1, self.count)
-        self.cnn = each(self.config, self.classes, self.dtype)
+        stacked_cnn = nn.vmap(
+            TextCnn,
+            variable_axes={"params": 0},
+            split_rngs={"params": True, "dropout": True},
+            in_axes=(0 if is_plain else None, None),
+            out_axes=1,
+            axis_size=self.count,
+        )
+        self.cnn = stacked_cnn(self.config, self.classes, self.dtype)
 
-    def embed(self, pieces: Array) -> Float[Array, "#count *batch width"]:
+    def embed(self, pieces: Int[Array, "*batch"]) -> Float[Array, "#count *batch width"]:
+        """Returns each CNN's embeddings of the word pieces, or BERT's for all of them."""
         return self.tokens[:, pieces] if self.config.reads == "plain" else self.bert.tokens[None, pieces]
 
     def read(
         self, x: Float[Array, "#count batch length width"], mask: Bool[Array, "batch length"]
     ) -> tuple[Array, Array]:
-        """What the CNNs are given, and its mask."""
+        """Returns the vectors that the CNNs are given for these embeddings, and their mask."""
         if self.config.reads == "plain":
             return x, mask
         if self.config.reads == "embeddings":
             return self.bert.encode(x[0], mask, 0), mask
-        (first, last), places = self.bert.tokens[jnp.array(self.brackets)], jnp.arange(mask.shape[1] + 2)
-        end, x = mask.sum(axis=1, keepdims=True) + 1, jnp.pad(x[0], ((0, 0), (1, 1), (0, 0))).at[:, 0].set(first)
-        return self.bert.encode(
-            jnp.where((places == end)[..., None], last, x), places <= end, self.config.layers
-        ), places <= end
+        first, last = self.bert.tokens[jnp.array(self.brackets)]
+        places = jnp.arange(mask.shape[1] + 2)
+        end = mask.sum(axis=1, keepdims=True) + 1
+        bracketed = jnp.pad(x[0], ((0, 0), (1, 1), (0, 0))).at[:, 0].set(first)
+        bracketed = jnp.where((places == end)[..., None], last, bracketed)
+        mask = places <= end
+        return self.bert.encode(bracketed, mask, self.config.layers), mask
 
-    def means(self, pieces: Array) -> Float[Array, "batch width"]:
-        return pooled(*self.read(self.embed(pieces), pieces >= 0))
+    def means(self, pieces: Int[Array, "batch length"]) -> Float[Array, "batch width"]:
+        """Returns the mean of the vectors that the CNNs are given for each text."""
+        return _masked_mean(*self.read(self.embed(pieces), pieces >= 0))
 
-    def classify(self, x: Array, mask: Array) -> Float[Array, "batch count classes"]:
+    def classify(
+        self, x: Float[Array, "#count batch length width"], mask: Bool[Array, "batch length"]
+    ) -> Float[Array, "batch count classes"]:
+        """Returns each CNN's logits for texts that are given as embeddings."""
         return self.cnn(*self.read(x, mask))
 
-    def __call__(self, pieces: Array) -> Float[Array, "batch count classes"]:
-        """For texts padded with -1."""
+    def __call__(self, pieces: Int[Array, "batch length"]) -> Float[Array, "batch count classes"]:
+        """Returns each CNN's logits for texts that are given as word pieces, padded with -1."""
         return self.classify(self.embed(pieces), pieces >= 0)

@@ -4,7 +4,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from vst_jax.concepts.plan import Maps, check_maps
+from vst_jax.types.plans import Maps, check_maps
 
 
 def labelled(maps: Maps) -> tuple[pd.DataFrame, pd.Series]:

@@ -7,9 +7,9 @@ import networkx as nx
 import numpy as np
 from matplotlib.axes import Axes
 
-from vst_jax.concepts.plan import Maps, check_maps
 from vst_jax.report.exports import to_networkx
 from vst_jax.report.figure import PHOTO_COLOURS, PLAN, REST, Figure
+from vst_jax.types.plans import Maps, check_maps
 
 _MAX_CLIQUES_PER_TAU = 20_000
 _MAX_LISTED_WORDS = 4  # A label lists this many words that a clique adds to the plan, and as many that it lacks.

@@ -12,9 +12,9 @@ from matplotlib.colors import PowerNorm
 from matplotlib.image import AxesImage
 from matplotlib.patches import Rectangle
 
-from vst_jax.concepts.plan import Maps, check_maps
 from vst_jax.photos.reading import open_photo
 from vst_jax.report.figure import PLAN, REST, Figure
+from vst_jax.types.plans import Maps, check_maps
 from vst_jax.types.stories import StoryRecord
 
 _MAPS_PER_ROW = 3
@@ -113,7 +113,7 @@ def _outline_clique(axes: Axes, in_clique: Bool[np.ndarray, " nodes"]) -> None:
 
 def photo_maps(story: StoryRecord, strongest: int = 10) -> Figure:
     """Draws M_I under the photos: how well the `strongest` candidates suit their photo. The planned ones stand out."""
-    scored_words = [pair for maps in story.windows for pair in zip(maps.candidates, maps.m_i, strict=True)]
+    scored_words = [pair for maps in story.window_maps for pair in zip(maps.candidates, maps.m_i, strict=True)]
     if not scored_words:
         raise ValueError("this story has no maps: its model's selector is not MCSM")
     highest_score = max(scores.max() for _, scores in scored_words)

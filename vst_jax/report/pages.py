@@ -5,7 +5,6 @@ Every name and story goes through the templates' escaping, and no photo keeps it
 
 import base64
 import io
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,10 +13,10 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from vst_jax.concepts.plan import Maps
 from vst_jax.photos.reading import Photo, open_photo
-from vst_jax.text import prose
+from vst_jax.text import prose, tokenizer
 from vst_jax.text.lemmas import concept
+from vst_jax.types.plans import Maps
 from vst_jax.types.stories import StoryRecord
 
 _SHOWN_CANDIDATES_PER_PHOTO = 7
@@ -41,7 +40,7 @@ def story_page(story: StoryRecord) -> str:
     """Returns a page with the photos and the story, the plan, M_C as a heat map, and the graph under a τ slider."""
     passages = _passages(story.seen.photos, story.photos, vars(story), _PAGE_PHOTO_SIDE)
     # A story has no maps unless its selector is MCSM.
-    windows = [_window(maps, places) for maps, (places, _) in zip(story.windows, story.seen.windows, strict=False)]
+    windows = [_window(maps, places) for maps, (places, _) in zip(story.window_maps, story.seen.spans, strict=False)]
     return _TEMPLATES.get_template("story.html").render(passages=passages, persona=story.persona, windows=windows)
 
 
@@ -102,8 +101,7 @@ def _marked_pieces(passage: str, concepts: Sequence[str]) -> list[tuple[str, boo
     """Returns the passage in pieces, each with whether it is a planned word."""
     # A user's phrase is marked word by word.
     planned = set(" ".join(concepts).split()) - prose.FUNCTION_WORDS
-    pieces = [piece for piece in re.split(r"(\w+)", passage) if piece]
-    return [(piece, piece in planned or concept(piece.lower()) in planned) for piece in pieces]
+    return [(piece, piece in planned or concept(piece.lower()) in planned) for piece in tokenizer.pieces(passage)]
 
 
 def _window(maps: Maps, places_in_album: list[int]) -> dict[str, Any]:

@@ -4,9 +4,9 @@ import numpy as np
 from jaxtyping import Float
 from matplotlib.axes import Axes
 
-from vst_jax.concepts.plan import Maps
 from vst_jax.errors import UserError
 from vst_jax.report.figure import PHOTO_COLOURS, PLAN, REST, Figure
+from vst_jax.types.plans import Maps
 from vst_jax.types.stories import Origin, Reasons
 
 

@@ -1,20 +1,38 @@
-"""The commonest story words, whatever the photos show. A selector that does not beat this has learned nothing."""
+"""A baseline that the paper lacks. A selector that does not beat it has learned nothing."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Annotated, override
 
 import numpy as np
+from pydantic import NonNegativeInt
 
-from vst_jax.concepts.plan import Plan
-from vst_jax.parallel.devices import Batch
-from vst_jax.selectors import Selector
+from vst_jax.config import SelectorConfig
+from vst_jax.config.settings import RESUMABLE
+from vst_jax.selectors.base import Selector
+from vst_jax.types.plans import Plan
 from vst_jax.types.trees import PyTree
+from vst_jax.types.windows import Window
 
 
-class FrequencySelector(Selector):
-    def plans(self, weights: PyTree, batch: Batch, seeds: list[int]) -> list[Plan]:
-        commonest, picks = np.argsort(-self.lexicon.story_counts, kind="stable"), self.recipe.selector.picks
-        return [
-            Plan([self.lexicon.decode(commonest[photo::photos][:picks]) for photo in range(photos)])
-            for photos in batch["photo_mask"].sum(axis=1)
-        ]
+@dataclasses.dataclass(kw_only=True)
+class FrequencyConfig(SelectorConfig):
+    """The settings of the frequency selector."""
+
+    kind: str = "frequency"
+    picks: Annotated[NonNegativeInt, RESUMABLE] = 3  # The number of concepts for each photo.
 
 
-COMPONENT = FrequencySelector
+class FrequencySelector(Selector[FrequencyConfig, None]):
+    """Deals the commonest story words out to the photos, whatever those show."""
+
+    config_class = FrequencyConfig
+
+    @override
+    def select(self, weights: PyTree, windows: Sequence[Window], seeds: Sequence[int]) -> list[Plan]:
+        commonest = np.argsort(-self.lexicon.story_counts, kind="stable")
+        plans = []
+        for photos in map(len, windows):
+            rows = [commonest[photo::photos][: self.config.picks] for photo in range(photos)]
+            plans.append(Plan(self.lexicon.decode_rows(rows)))
+        return plans

@@ -1,14 +1,28 @@
-"""No plan, for the end-to-end writers."""
+"""No selector, for the writers that work end to end."""
 
-from vst_jax.concepts.plan import Plan
-from vst_jax.parallel.devices import Batch
-from vst_jax.selectors import Selector
+import dataclasses
+from collections.abc import Sequence
+from typing import override
+
+from vst_jax.config import SelectorConfig
+from vst_jax.selectors.base import Selector
+from vst_jax.types.plans import Plan
 from vst_jax.types.trees import PyTree
+from vst_jax.types.windows import Window
 
 
-class NoSelector(Selector):
-    def plans(self, weights: PyTree, batch: Batch, seeds: list[int]) -> list[Plan]:
-        return [Plan([[] for _ in range(photos)]) for photos in batch["photo_mask"].sum(axis=1)]
+@dataclasses.dataclass(kw_only=True)
+class NoSelectorConfig(SelectorConfig):
+    """The settings of a model that makes no plan."""
+
+    kind: str = "none"
 
 
-COMPONENT = NoSelector
+class NoSelector(Selector[NoSelectorConfig, None]):
+    """Gives every window an empty plan."""
+
+    config_class = NoSelectorConfig
+
+    @override
+    def select(self, weights: PyTree, windows: Sequence[Window], seeds: Sequence[int]) -> list[Plan]:
+        return [Plan([[] for _ in range(len(window))]) for window in windows]

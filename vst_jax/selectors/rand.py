@@ -1,20 +1,38 @@
-"""Rand, the paper's baseline: a few of each photo's candidates, at random."""
+"""Rand, the baseline of Chen et al. (2021)."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Annotated, override
 
 import numpy as np
+from pydantic import NonNegativeInt
 
-from vst_jax.concepts.plan import Plan
-from vst_jax.parallel.devices import Batch
-from vst_jax.selectors import Selector
+from vst_jax.config import SelectorConfig
+from vst_jax.config.settings import RESUMABLE
+from vst_jax.selectors.base import Selector
+from vst_jax.types.plans import Plan
 from vst_jax.types.trees import PyTree
+from vst_jax.types.windows import Window
 
 
-class RandomSelector(Selector):
-    def plans(self, weights: PyTree, batch: Batch, seeds: list[int]) -> list[Plan]:
-        picks = self.recipe.selector.picks
-        return [
-            Plan([random.permutation(words)[:picks].tolist() for words in self.candidate_words(batch, story)])
-            for story, random in enumerate(map(np.random.default_rng, seeds))
-        ]
+@dataclasses.dataclass(kw_only=True)
+class RandConfig(SelectorConfig):
+    """The settings of the Rand selector."""
+
+    kind: str = "rand"
+    picks: Annotated[NonNegativeInt, RESUMABLE] = 3  # The number of concepts for each photo.
 
 
-COMPONENT = RandomSelector
+class RandomSelector(Selector[RandConfig, None]):
+    """Picks a few of each photo's candidates at random."""
+
+    config_class = RandConfig
+
+    @override
+    def select(self, weights: PyTree, windows: Sequence[Window], seeds: Sequence[int]) -> list[Plan]:
+        plans = []
+        for window, seed in zip(windows, seeds, strict=True):
+            rng = np.random.default_rng(seed)
+            candidates = self.lexicon.decode_rows(window.candidates)
+            plans.append(Plan([rng.permutation(words)[: self.config.picks].tolist() for words in candidates]))
+        return plans

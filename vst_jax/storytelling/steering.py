@@ -1,92 +1,114 @@
-"""Words and phrases that a user wants in a story, or out of it."""
+"""Reads the words and phrases that a user wants in a story or out of it, and finds a photo for each."""
 
 import dataclasses
 import re
 from collections.abc import Iterable
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.errors import UserError
+from vst_jax.parallel.padding import padded
 from vst_jax.text import prose, safety
-from vst_jax.types.options import MAX_INCLUDED
+from vst_jax.types.options import MAX_INCLUDED, Concepts
 
 Words = str | Iterable[str]  # A string holds words or phrases between commas.
-
-MAX_EXCLUDED = 50  # For a story.
-_WORD = r"[^\W\d_]+(?:[-'][^\W\d_]+)*"
-_ENTRY = re.compile(rf"({_WORD}(?: {_WORD})*)(?:@(\d+))?")
+MAX_EXCLUDED = 50  # A story can keep out this many words or phrases.
+_LETTERS = r"[^\W\d_]+"
+_ENTRY = re.compile(rf"({_LETTERS}(?:[-' ]{_LETTERS})*)(?:@(\d+))?")
 _SEPARATOR = re.compile(r",|(?<=\d)\s")  # A photo's number ends an entry too.
 
 
-def _entries(words: Words, flag: str) -> list[tuple[str, str | None]]:
-    """Returns each distinct word or phrase, with the number after its @ if it has one."""
+class Entry(NamedTuple):
+    """A word or a phrase, and the place of its photo if the user named one."""
+
+    phrase: str
+    photo: int | None
+
+
+def _entries(words: Words, flag: str) -> list[Entry]:
+    """Returns the distinct entries of an option. Only those of `include` may name a photo, as in "cake@2"."""
     texts = [words] if isinstance(words, str) or not isinstance(words, Iterable) else list(words)
-    if others := [text for text in texts if not isinstance(text, str)]:
-        raise UserError(f"{flag}: takes words, and {others[0]!r} is none")
+    for text in texts:
+        if not isinstance(text, str):
+            raise UserError(f"{flag}: takes words, and {text!r} is none")
+    parts = [prose.cleaned(part, flag) for text in texts for part in _SEPARATOR.split(text)]
     entries = []
-    for entry in filter(None, (prose.cleaned(part, flag) for text in texts for part in _SEPARATOR.split(text))):
-        match = _ENTRY.fullmatch(entry)
+    for part in filter(None, parts):
+        match = _ENTRY.fullmatch(part)
         if not match or (match[2] and flag != "include"):
-            raise UserError(f"{flag}: {entry!r} is not a word or a phrase{', or WORD@PHOTO' * (flag == 'include')}")
-        entries.append((match[1], match[2]))
+            other_form = ", or WORD@PHOTO" if flag == "include" else ""
+            raise UserError(f"{flag}: {part!r} is not a word or a phrase{other_form}")
+        entries.append(Entry(match[1], int(match[2]) - 1 if match[2] else None))
     return list(dict.fromkeys(entries))
 
 
-def plain_words(words: Words, flag: str) -> list[str]:
-    """Returns a list's entries, or the single words of a string."""
-    return [phrase for phrase, _ in _entries(words.split() if isinstance(words, str) else words, flag)]
+def parse_plan(plan: Iterable[Words]) -> Concepts:
+    """Returns the concepts of a plan that a user gave. For a photo, that is a list or a string of single words."""
+    concepts = []
+    for words in plan:
+        entries = _entries(words.split() if isinstance(words, str) else words, "plan")
+        for entry in entries:
+            if safety.offends(entry.phrase):
+                raise UserError(f"plan: {entry.phrase!r} is a word that the model never uses")
+        concepts.append([entry.phrase for entry in entries])
+    return concepts
 
 
 @dataclasses.dataclass(frozen=True)
 class Steering:
+    """What a user includes and excludes, for any album."""
+
     lexicon: Lexicon
-    included: list[tuple[str, int | None]]  # Each word, and its photo if the user named one.
-    excluded: list[str]  # With all the forms that the lexicon knows.
+    included: list[Entry]
+    excluded: list[str]  # The words have all the forms that the lexicon knows.
 
     @classmethod
     def parse(cls, lexicon: Lexicon, include: Words, exclude: Words) -> Self:
-        unwanted = {phrase for phrase, _ in _entries(exclude, "exclude")}
-        if len(unwanted) > MAX_EXCLUDED:
-            raise UserError(f"exclude takes at most {MAX_EXCLUDED} words, not {len(unwanted)}")
-        unwanted |= {form for phrase in unwanted for form in lexicon.all_forms(phrase.lower())}
-        included = [(word, int(photo) - 1 if photo else None) for word, photo in _entries(include, "include")]
-        for word, _ in included:
-            if prose.mentions(word, unwanted) or safety.offends(word):
-                raise UserError(f"include: {word!r} is excluded, by you or as a word that the model never uses")
-        return cls(lexicon, included, sorted(unwanted))
+        """Reads the two options, and refuses a word that is both wanted and unwanted."""
+        excluded = {entry.phrase for entry in _entries(exclude, "exclude")}
+        if len(excluded) > MAX_EXCLUDED:
+            raise UserError(f"exclude takes at most {MAX_EXCLUDED} words, not {len(excluded)}")
+        excluded |= {form for phrase in excluded for form in lexicon.all_forms(phrase.lower())}
+        included = _entries(include, "include")
+        for phrase, _ in included:
+            if prose.mentions(phrase, excluded) or safety.offends(phrase):
+                raise UserError(f"include: {phrase!r} is excluded, by you or as a word that the model never uses")
+        return cls(lexicon, included, sorted(excluded))
 
-    def _concept(self, word: str) -> int:
-        return self.lexicon.forms.get(word.lower(), -1)
+    def place(self, fits: Float[np.ndarray, "photos words"], shown: list[int]) -> Concepts:
+        """Returns the phrases that each photo's passage must have.
 
-    @property
-    def excluded_ids(self) -> list[int]:
-        return sorted({self._concept(word) for word in self.excluded} - {-1})
-
-    def placed(self, fits: Float[np.ndarray, "photos words"], shown: list[int]) -> list[list[str]]:
-        """For each photo, the words to include. A word goes to the `shown` photo with room that it fits best."""
-        words: list[list[str]] = [[] for _ in fits]
-        for word, photo in sorted(self.included, key=lambda pair: pair[1] is None):
-            if photo is None:
-                load = np.array(list(map(len, words)))
-                fit = fits[:, self._concept(word)] if self._concept(word) >= 0 else 0
-                has_room = (load < MAX_INCLUDED) & np.isin(range(len(fits)), shown)
-                photo = int(np.where(has_room, fit - load, -np.inf).argmax())
-            if not 0 <= photo < len(words):
-                raise UserError(f"include: {word}@{photo + 1} names no photo; there are {len(words)}")
+        A phrase for which the user named no photo goes to the `shown` photo with room that it fits best.
+        """
+        phrases: Concepts = [[] for _ in fits]
+        named_first = sorted(self.included, key=lambda entry: entry.photo is None)
+        for phrase, named_photo in named_first:
+            photo = self._best_photo(phrase, fits, shown, phrases) if named_photo is None else named_photo
+            if not 0 <= photo < len(phrases):
+                raise UserError(f"include: {phrase}@{photo + 1} names no photo; there are {len(phrases)}")
             if photo not in shown:
-                raise UserError(f"include: no room for {word!r}, since photo {photo + 1} shows nothing")
-            if len(words[photo]) == MAX_INCLUDED:
-                raise UserError(f"include: no room for {word!r}; a photo takes at most {MAX_INCLUDED} words")
-            words[photo].append(word)
-        return words
+                raise UserError(f"include: no room for {phrase!r}, since photo {photo + 1} shows nothing")
+            if len(phrases[photo]) == MAX_INCLUDED:
+                raise UserError(f"include: no room for {phrase!r}; a photo takes at most {MAX_INCLUDED} words")
+            phrases[photo].append(phrase)
+        return phrases
 
-    def seeded(self, tags: Int[np.ndarray, "photos tags"], placed: list[list[str]]) -> Int[np.ndarray, "photos tags"]:
-        """Included concepts lead their photos' seeds, so that the graph brings in what goes with them."""
-        rows = (
-            [*(self._concept(word) for word in words if self._concept(word) >= 0), *row]
-            for words, row in zip(placed, tags.tolist(), strict=True)
-        )
-        return np.array([[*dict.fromkeys(row), *[-1] * tags.shape[1]][: tags.shape[1]] for row in rows], np.int32)
+    def _best_photo(
+        self, phrase: str, fits: Float[np.ndarray, "photos words"], shown: list[int], placed: Concepts
+    ) -> int:
+        concept = self.lexicon.concept_id(phrase.lower())
+        fit = fits[:, concept] if concept >= 0 else 0
+        load = np.array([len(phrases) for phrases in placed])
+        has_room = (load < MAX_INCLUDED) & np.isin(range(len(fits)), shown)
+        return int(np.where(has_room, fit - load, -np.inf).argmax())
+
+    def lead_tags(self, tags: Int[np.ndarray, "photos tags"], placed: Concepts) -> Int[np.ndarray, "photos tags"]:
+        """Puts each photo's included concepts before its tags, so that the graph brings in what goes with them."""
+        rows = []
+        for phrases, row in zip(placed, tags.tolist(), strict=True):
+            concepts = [self.lexicon.concept_id(phrase.lower()) for phrase in phrases]
+            rows.append(list(dict.fromkeys([*(concept for concept in concepts if concept >= 0), *row])))
+        return padded(rows, tags.shape[1])

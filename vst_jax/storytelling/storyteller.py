@@ -1,63 +1,54 @@
-"""The public API."""
+"""The public API. Each call sees its photos, and `Storyteller._tell` then selects, writes and chooses."""
 
-import itertools
-import numbers
-from collections.abc import Iterable, Iterator, Sequence, Sized
-from typing import Any, Never, Self
+from collections.abc import Iterable, Sequence
+from typing import Never, Self, Unpack
 
-import numpy as np
-
-from vst_jax.backbones import weights
-from vst_jax.concepts import tagger
-from vst_jax.config.settings import check_number
-from vst_jax.data import batches
-from vst_jax.data.embedders import PhotoEmbedder
-from vst_jax.errors import UserError, check_keywords
+from vst_jax.errors import UserError
 from vst_jax.formats.model_folder import STARTER
 from vst_jax.photos.albums import Album, list_album
-from vst_jax.photos.blank import shows_nothing
-from vst_jax.photos.reading import Photo
-from vst_jax.pipeline import Draft, Pipeline
+from vst_jax.pipeline import Pipeline, Task
 from vst_jax.storage.files import PathLike
-from vst_jax.storytelling.choosing import freshest
-from vst_jax.storytelling.steering import Steering, Words, plain_words
-from vst_jax.text import safety
+from vst_jax.storytelling.arguments import AlbumOptions, Keywords
+from vst_jax.storytelling.choosing import Story, assemble, choose
+from vst_jax.storytelling.ranking import Ranker
+from vst_jax.storytelling.seeing import Vision
+from vst_jax.storytelling.steering import Words
+from vst_jax.types.drafts import Drafts
+from vst_jax.types.options import NO_PERSONA, Options
 from vst_jax.types.stories import Seen, StoryRecord
-
-MAX_SAMPLES = 64
-_KEYWORDS = ("persona", "seed", "include", "exclude", "strength")
-BLANK_PASSAGE = "This photo shows nothing."
-
-
-class Story(StoryRecord):
-    def _repr_html_(self) -> str:
-        from vst_jax.report.pages import story_fragment
-
-        return story_fragment(self)
 
 
 class Storyteller:
-    """Tells stories for photos: `Storyteller.load().tell("holiday/").text`."""
+    """Tells stories for photos, as in `Storyteller.load().tell("holiday/").text`."""
 
-    def __init__(self, model: Pipeline) -> None:
-        if not model.model.takes_photos:
-            raise UserError("this model learned from --features or --tags files, which new photos do not have")
-        self._pipeline, data = model, model.model.recipe.data
-        for name, role in {data.backbone: "backbone", data.siglip: "siglip"}.items():
-            weights.check(name, model.model.fingerprints, role)
-        self._embedders = {name: PhotoEmbedder(name, data.dtype) for name in {data.backbone, data.siglip}}
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline = pipeline
+        self._vision = Vision(pipeline.folder, pipeline.lexicon)
+        self._ranker = Ranker(pipeline.lexicon, pipeline.recipe)
 
     @classmethod
-    def load(cls, model: PathLike | None = None, **decoding: Any) -> Self:
+    def load(
+        cls,
+        model: PathLike | None = None,
+        *,
+        selector: str | None = None,
+        writer: str | None = None,
+        **decoding: object,
+    ) -> Self:
         """Opens a model folder, or the bundled model. Base models are fetched on first use.
 
-        `decoding` overrides the model's own settings, as in `method="beam"` or `temperature=0.9`.
+        Args:
+            model: A model folder, or None for the bundled model.
+            selector: The model's selector as `package.module:Class`, if it is not part of vst_jax.
+            writer: The model's writer in the same form.
+            **decoding: Settings to use in place of the model's own, as in `method="beam"` or `temperature=0.9`.
         """
-        return cls(Pipeline.load(STARTER if model is None else model, **decoding))
+        folder = STARTER if model is None else model
+        return cls(Pipeline.load(folder, None, selector=selector, writer=writer, **decoding))
 
     @property
     def personas(self) -> list[str]:
-        """The names that `persona` takes."""
+        """The names of the voices that this model can tell a story in."""
         return self._pipeline.writer.personas.offered
 
     def tell(
@@ -71,29 +62,38 @@ class Storyteller:
         strength: float | None = None,
         **unknown: Never,
     ) -> Story:
-        """A story for paths, a folder, PIL images or arrays. The same seed gives the same story.
+        """Tells one story, with a passage for each photo.
 
-        Each word or phrase to `include` goes to the photo that it fits best or, as in "cake@2", to the one named.
-        `strength` is that of the persona, from 0 to 4.
+        Args:
+            photos: A folder, or a list of paths, PIL images or arrays.
+            persona: The voice to tell it in, which is one of `personas`.
+            seed: The same seed gives the same story.
+            include: Words or phrases to work in. Each goes to the photo that it fits best or, as in "cake@2", to the
+                one that it names.
+            exclude: Words or phrases to keep out.
+            strength: How strong the voice is, from 0 to 4.
         """
-        check_keywords(unknown, _KEYWORDS)
-        return self.tell_many([photos], persona, seed, include=include, exclude=exclude, strength=strength)[0]
+        options = AlbumOptions.parse(self._pipeline, persona, seed, 1, include, exclude, strength, **unknown)
+        [[story]] = self._tell([self._vision.see(list_album(photos))], options)
+        return story
 
     def tell_many(
-        self, albums: Iterable[Album], persona: str | None = None, seed: int = 0, **options: Any
+        self, albums: Iterable[Album], persona: str | None = None, seed: int = 0, **keywords: Unpack[Keywords]
     ) -> list[Story]:
-        """A story for each album, in batches. It takes the keywords of `tell`."""
+        """Tells a story for each album, in batches. The other arguments are those of `tell`."""
         if isinstance(albums, str) or not isinstance(albums, Iterable):
             raise UserError(f"tell_many takes a list of albums; for one album, such as {albums}, call tell")
-        listed = list(map(list_album, albums))  # Any wrong name is found before the long work.
-        return [stories[0] for stories in self._tell(map(self._see, listed), persona, seed, 1, **options)]
+        options = AlbumOptions.parse(self._pipeline, persona, seed, 1, **keywords)
+        listed = [list_album(album) for album in albums]  # Any wrong name is found before the long work.
+        return [story for [story] in self._tell([self._vision.see(photos) for photos in listed], options)]
 
     def tell_samples(
-        self, photos: Album, samples: int, persona: str | None = None, seed: int = 0, **options: Any
+        self, photos: Album, samples: int, persona: str | None = None, seed: int = 0, **keywords: Unpack[Keywords]
     ) -> list[Story]:
-        """Several different stories for one album, from one plan. It takes the keywords of `tell`."""
-        check_number("samples", samples, int, 1, MAX_SAMPLES)
-        return next(self._tell([self._see(list_album(photos))], persona, seed, samples, **options))
+        """Tells `samples` different stories for one album, from one plan. The other arguments are those of `tell`."""
+        options = AlbumOptions.parse(self._pipeline, persona, seed, samples, **keywords)
+        [stories] = self._tell([self._vision.see(list_album(photos))], options)
+        return stories
 
     def retell(
         self,
@@ -103,111 +103,61 @@ class Storyteller:
         *,
         tau: float | None = None,
         plan: Sequence[Words] | None = None,
-        **options: Any,
+        **keywords: Unpack[Keywords],
     ) -> Story:
-        """Tells a story's album again, without the work on its photos. It takes the keywords of `tell`.
+        """Tells a story's album again, without the work on its photos.
 
-        With `tau`, the plan is the largest clique at that τ. Or `plan` gives each photo's concepts outright.
+        Args:
+            story: A story that this or a like model told.
+            persona: As in `tell`.
+            seed: As in `tell`.
+            tau: With this, the plan is the largest clique at that threshold.
+            plan: With this, each photo has these concepts and no others.
+            **keywords: The keywords of `tell`.
         """
         if not isinstance(story, StoryRecord):
             raise UserError(f"retell takes a story that tell returned, not {type(story).__name__}")
         self._pipeline.lexicon.check_features(story.seen.features)
-        if tau is not None and not (isinstance(tau, numbers.Real) and 0 < float(tau) <= 1):
-            raise UserError(f"tau must lie above 0 and at most at 1, not {tau}")
-        if plan is not None and (
-            isinstance(plan, str) or not isinstance(plan, Sized) or len(plan) != len(story.sentences)
-        ):
-            raise UserError(f"plan must have a list of words for each of the {len(story.sentences)} photos")
-        words = plan and [plain_words(own, "plan") for own in plan]
-        if unsaid := [word for own in words or () for word in own if safety.offends(word)]:
-            raise UserError(f"plan: {unsaid[0]!r} is a word that the model never uses")
-        return next(self._tell([story.seen], persona, seed, 1, tau, words, **options))[0]
+        options = AlbumOptions.parse(self._pipeline, persona, seed, 1, **keywords)
+        [[new_story]] = self._tell([story.seen], options.with_plan(tau, plan, len(story.sentences)))
+        return new_story
 
-    def _see(self, photos: list[Photo]) -> Seen:
-        lexicon, data = self._pipeline.lexicon, self._pipeline.model.recipe.data
-        pixels = {name: embedder.pixels(photos) for name, embedder in self._embedders.items()}
-        vectors = {name: embedder.embed_pixels(pixels[name]) for name, embedder in self._embedders.items()}
-        return Seen(
-            photos,
-            tagger.centred(vectors[data.backbone], lexicon.photo_centre),
-            tagger.centred(vectors[data.siglip], lexicon.siglip_centre),
-            shown=[place for place, own in enumerate(pixels[data.siglip]) if not shows_nothing(own)],
-        )
+    def _tell(self, albums: list[Seen], options: AlbumOptions) -> list[list[Story]]:
+        """Returns the stories of each album. The windows of all albums are planned and written together."""
+        tasks = (task for seen in albums for task in self._tasks(seen, options))
+        all_drafts = self._pipeline.run(tasks, options.samples)  # This selects each window's plan, and writes from it.
+        return [self._choose(seen, [next(all_drafts) for _ in seen.spans], options) for seen in albums]
 
-    def _tell(
-        self,
-        albums: Iterable[Seen],
-        persona: str | None,
-        seed: int,
-        samples: int,
-        tau: float | None = None,
-        plan: Any = None,
-        /,
-        include: Words = (),
-        exclude: Words = (),
-        strength: float | None = None,
-        **unknown: Never,
-    ) -> Iterator[list[Story]]:
-        check_keywords(unknown, _KEYWORDS)
-        pipeline, recipe = self._pipeline, self._pipeline.model.recipe
-        personas = pipeline.writer.personas
-        voice = pipeline.writer.usual_persona(seed) if persona is None else personas.row(persona)
-        if strength is not None:
-            check_number("strength", strength, float, 0, 4)
-            if not (persona and recipe.writer.voices):
-                raise UserError("strength needs a persona of a model with BART's voices")
-        strength = recipe.decoding.strength if strength is None else strength
-        common = {"persona": np.array(voice, np.int32), "strength": np.array(strength, np.float32), "tau": tau}
-        steering, (albums, ahead) = Steering.parse(pipeline.lexicon, include, exclude), itertools.tee(albums)
-        windows = (window | common for seen in ahead for window in self._windows(seen, steering, plan))
-        groups = iter(lambda: list(itertools.islice(windows, pipeline.batch_size)), [])
-        drafts = itertools.chain.from_iterable(pipeline.run(map(batches.collate, groups), seed, samples))
-        for seen in albums:
-            parts = list(itertools.islice(drafts, len(seen.windows)))
-            told = _choose(parts, samples, recipe.ranking.heard)
-            name = personas.names[voice] if voice >= 0 else None
-            yield [_story(seen, parts, passages, name, steering.excluded) for passages in told]
+    def _tasks(self, seen: Seen, options: AlbumOptions) -> list[Task]:
+        """Tags an album's photos, cuts it into windows of at most five, and expands their tags into candidates."""
+        lexicon = self._pipeline.lexicon
+        config = self._pipeline.recipe.data
+        excluded = options.steering.excluded
+        included = options.steering.place(lexicon.fits(seen.siglip), seen.shown)
+        tags = options.steering.lead_tags(lexicon.tag(seen.siglip, config, excluded), included)
+        tasks = []
+        for places, roles in seen.spans:
+            window = lexicon.window(seen.features[places], roles, tags[places], config, excluded)
+            window_options = Options(
+                seed=window.derive_seed(options.seed, places[0]),
+                persona=options.persona,
+                strength=options.strength,
+                included=[included[place] for place in places],
+                excluded=excluded,
+                tau=options.tau,
+                concepts=options.concepts and [options.concepts[place] for place in places],
+            )
+            tasks.append(Task(window, window_options))
+        return tasks
 
-    def _windows(self, seen: Seen, steering: Steering, plan: list[list[str]] | None) -> Iterator[batches.Example]:
-        lexicon, data = self._pipeline.lexicon, self._pipeline.model.recipe.data
-        placed = steering.placed(lexicon.fits(seen.siglip), seen.shown)
-        tags = steering.seeded(lexicon.tag(seen.siglip, data, steering.excluded_ids), placed)
-        for places, roles in seen.windows:
-            arrays = {"features": seen.features[places], "seen": seen.siglip[places], "tags": tags[places]}
-            yield batches.filled(arrays | {"roles": np.array(roles, np.int32)}) | {
-                "first_photo": np.array(places[0]),
-                "included": [placed[place] for place in places],
-                "excluded": steering.excluded,
-                "plan": plan and [plan[place] for place in places],
-            }
-
-
-def _choose(windows: list[Draft], samples: int, penalty: float) -> list[list[str]]:
-    """The passages of each sample. A window's are chosen to repeat neither the story so far nor an earlier sample."""
-    stories: list[list[str]] = [[] for _ in range(samples)]
-    for window in windows:
-        left, scores, taken = list(window.samples), list(window.scores), list[str]()
-        for story in stories:
-            best = freshest(left, scores, story + taken, penalty)
-            scores.pop(best)
-            taken += (passages := left.pop(best))
-            story += passages
-    return stories
-
-
-def _story(seen: Seen, windows: list[Draft], passages: list[str], persona: str | None, excluded: list[str]) -> Story:
-    """Puts the windows together. A blank photo gets a passage that says so, and no tags or concepts."""
-    maps = [window.plan.maps for window in windows]
-    sentences = dict(zip(seen.shown, passages, strict=True))
-    tags = dict(zip(seen.shown, (own for window in windows for own in window.tags), strict=True))
-    concepts = dict(zip(seen.shown, (own for window in windows for own in window.plan.concepts), strict=True))
-    places = range(len(seen.photos))
-    return Story(
-        sentences=[sentences.get(place, BLANK_PASSAGE) for place in places],
-        tags=[tags.get(place, []) for place in places],
-        concepts=[concepts.get(place, []) for place in places],
-        persona=persona,
-        maps=maps if len(maps) > 1 else next(iter(maps), None),
-        seen=seen,
-        excluded=excluded,
-    )
+    def _choose(self, seen: Seen, drafts: list[Drafts], options: AlbumOptions) -> list[Story]:
+        """Ranks the drafts of each of an album's windows, and joins the best ones into whole stories."""
+        pipeline = self._pipeline
+        ranked = [
+            self._ranker.rank(window_drafts, seen.siglip[span.places])
+            for window_drafts, span in zip(drafts, seen.spans, strict=True)
+        ]
+        chosen = choose(ranked, options.samples, pipeline.recipe.ranking.heard)
+        persona = None if options.persona == NO_PERSONA else pipeline.writer.personas.names[options.persona]
+        excluded = options.steering.excluded
+        return [assemble(seen, drafts, passages, pipeline.lexicon, persona, excluded) for passages in chosen]

@@ -2,16 +2,13 @@
 
 import collections
 import functools
-import re
 from collections.abc import Iterable, Mapping
 
 import simplemma
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
-from vst_jax.text import safety
+from vst_jax.text import safety, tokenizer
 from vst_jax.text.prose import PLACEHOLDERS
-
-_WORD = re.compile(r"\[\w+\]|\w+(?=n't)|n't|'\w+|\w+")
 
 # One can photograph these things, though scikit-learn's list happens to hold them.
 _NOT_STOP_WORDS = {"fire", "mill", "show"}
@@ -59,8 +56,13 @@ def concept(word: str) -> str | None:
 
 def concepts_in(text: str) -> list[str]:
     """Returns the distinct concepts of a text, tokenised or not, in order."""
-    lemmas = [concept(word) for word in _WORD.findall(text.lower())]
+    lemmas = [concept(word) for word in tokenizer.words(text)]
     return [lemma for lemma in dict.fromkeys(lemmas) if lemma]
+
+
+def concept_ids(text: str, ids: Mapping[str, int]) -> list[int]:
+    """Returns the id of each distinct concept of a text that has one in `ids`, in order."""
+    return [ids[word] for word in concepts_in(text) if word in ids]
 
 
 def count_concepts(texts: Iterable[str]) -> collections.Counter[str]:
@@ -70,7 +72,7 @@ def count_concepts(texts: Iterable[str]) -> collections.Counter[str]:
 
 def known_forms(texts: Iterable[str], ids: Mapping[str, int]) -> dict[str, int]:
     """Returns the concepts in `ids`, and each word that the texts use twice or more, with its concept's id or -1."""
-    counts = collections.Counter(word for text in texts for word in re.findall("[a-z]+", text.lower()))
+    counts = collections.Counter(word for text in texts for word in tokenizer.words(text) if word.isalpha())
     repeated = sorted(word for word, count in counts.items() if count > 1)
     forms = {word: ids.get(concept(word) or "", -1) for word in repeated}
     return forms | dict(ids)

@@ -5,16 +5,25 @@ That is guesses at a person that a photo cannot support, slurs, obscenities, ins
 
 import re
 
+from vst_jax.text import tokenizer
 from vst_jax.text.lists import read_words
 
 
-def _with_plurals(words: frozenset[str]) -> frozenset[str]:
+def _with_s(words: frozenset[str]) -> frozenset[str]:
     return words | {f"{word}s" for word in words}
 
 
+def _other_plurals(words: frozenset[str]) -> set[str]:
+    """Returns the plurals that do not just add an "s"."""
+    with_es = {f"{word}es" for word in words if word.endswith(("s", "x", "ch", "sh", "o"))}
+    return with_es | {f"{word[:-1]}ies" for word in words if word.endswith("y")}
+
+
+_GUESSES_AND_ABUSE = read_words("guesses") | read_words("abuse")
+_LISTED = _GUESSES_AND_ABUSE | read_words("unkind")
 # These are no concepts either. Prepared data depends on them, so other words go into the "unkind" list.
-NEVER_CONCEPTS = _with_plurals(read_words("guesses") | read_words("abuse"))
-WORDS = NEVER_CONCEPTS | _with_plurals(read_words("unkind"))
+NEVER_CONCEPTS = _with_s(_GUESSES_AND_ABUSE)
+WORDS = _with_s(_LISTED) | _other_plurals(_LISTED)
 
 _SKIN_COLOUR_PHRASE = re.compile(
     r"\b(black|white|brown|colou?red|dark.skinned) (m[ae]n|wom[ae]n|boy|girl|guy|lad(y|ie)|"
@@ -28,7 +37,8 @@ _UNKIND_PHRASE = re.compile(
 def offends(text: str) -> bool:
     """Says whether a text has a word or a phrase that no story may use."""
     text = text.lower()
-    words = re.findall(r"[a-z]+", text)
-    if not WORDS.isdisjoint(words):
-        return True
+    for word in tokenizer.words(text):
+        # A quotation mark, a digit or an underscore beside a word does not hide it.
+        if not WORDS.isdisjoint(part.strip("'[]0123456789") for part in word.split("_")):
+            return True
     return bool(_SKIN_COLOUR_PHRASE.search(text) or _UNKIND_PHRASE.search(text))

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping
 
 from nltk.tokenize.treebank import TreebankWordDetokenizer, TreebankWordTokenizer
 
-from vst_jax.text import prose
+from vst_jax.text import prose, tokenizer
 
 _PLAIN_QUOTES = str.maketrans("‘’“”", "''\"\"")
 _TREEBANK_QUOTE = re.compile("`` | ''")
 _SPLIT_PLACEHOLDER = re.compile(r"\[ (\w+) \]")
+_INSIDE_SENTENCE = re.compile("(?<=[a-z,] )")
 _DETACHED_FULL_STOP = re.compile(r" \.(?= |$)")
 
 _ABBREVIATIONS = ("mr", "mrs", "ms", "dr", "st", "jr", "mt", "vs")
@@ -47,7 +48,9 @@ def learn_names(originals: Iterable[str]) -> dict[str, str]:
     for text in originals:
         # A text typed all in one case says nothing of which words are names.
         if text[:1].isupper() and not text.isupper():
-            counts.update(re.findall(r"(?<=[a-z,] )[A-Za-z]+", text))
+            for match in tokenizer.word_matches(text):
+                if _INSIDE_SENTENCE.match(text, match.start()) and match[0].isalpha():
+                    counts[match[0]] += 1
 
     names = {}
     for word, count in sorted(counts.items()):

@@ -20,27 +20,29 @@ from vst_jax.errors import UserError
 from vst_jax.parallel import hosts
 from vst_jax.storage import buckets
 from vst_jax.storage.files import replacing
-from vst_jax.types.trees import PyTree
+from vst_jax.training.state import Checkpoint
+from vst_jax.types.trees import Params, PyTree
 
-_MARKER = "_CHECKPOINT_METADATA"
+_MARKER = "_CHECKPOINT_METADATA"  # A checkpoint is whole if it has this file.
 
 
 def _checkpointer() -> ocp.Checkpointer:
-    alone = ocp.options.MultiprocessingOptions(active_processes={0})
-    handler = ocp.StandardCheckpointHandler(multiprocessing_options=alone)
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
+    leader_alone = ocp.options.MultiprocessingOptions(active_processes={0})
+    handler = ocp.StandardCheckpointHandler(multiprocessing_options=leader_alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=leader_alone)
 
 
-def _numbered(folder: Path) -> dict[int, Path]:
-    return {int(path.name): path for path in (folder.iterdir() if folder.exists() else ()) if path.name.isdecimal()}
+def _numbered_folders(folder: Path) -> dict[int, Path]:
+    paths = folder.iterdir() if folder.exists() else ()
+    return {int(path.name): path for path in paths if path.name.isdecimal()}
 
 
-def whole_ones(folder: Path) -> dict[int, Path]:
-    """A stage's checkpoints, by their steps."""
-    return {step: path for step, path in _numbered(folder).items() if (path / _MARKER).exists()}
+def by_step(folder: Path) -> dict[int, Path]:
+    """Returns the whole checkpoints in a stage's folder, by their steps."""
+    return {step: path for step, path in _numbered_folders(folder).items() if (path / _MARKER).exists()}
 
 
-def read(path: Path, like: PyTree = None) -> PyTree:
+def _read(path: Path, like: PyTree = None) -> PyTree:
     with tempfile.TemporaryDirectory() as copy, contextlib.closing(_checkpointer()) as checkpointer:
         if buckets.holds(path):
             buckets.download(path, Path(copy))
@@ -51,57 +53,74 @@ def read(path: Path, like: PyTree = None) -> PyTree:
             raise UserError(f"{path}: cannot be read ({_cause(error)}); delete it to go on without it") from error
 
 
+def read_params(path: Path) -> Params:
+    """Returns the trained parameters in one checkpoint."""
+    return Checkpoint.from_tree(_read(path)).state.params
+
+
 class Checkpoints:
-    """Every host calls each method."""
+    """The checkpoints of one stage. Every host calls each method."""
 
     def __init__(self, folder: Path, writer: ThreadPoolExecutor, check_held: Callable[[], None]) -> None:
-        self._folder, self._writer, self._check_held = folder, writer, check_held
+        self._folder = folder
+        self._writer = writer
+        self._check_held = check_held
         self._saving: Future[None] | None = None
 
     def latest(self) -> int:
-        """The step of the last whole checkpoint, or 0."""
-        return hosts.from_leader(lambda: max(whole_ones(self._folder), default=0))
+        """Returns the step of the last whole checkpoint, or 0 if there is none."""
+        return hosts.from_leader(lambda: max(by_step(self._folder), default=0))
 
-    def restore(self, step: int, like: PyTree) -> PyTree:
-        return hosts.broadcast(hosts.on_leader(lambda: read(self._folder / str(step), like)) or like)
+    def restore(self, step: int, like: Checkpoint) -> Checkpoint:
+        """Returns the checkpoint of a step, which must have the shapes of `like`."""
+        template = like.to_tree()
+        on_leader = hosts.on_leader(lambda: _read(self._folder / str(step), template))
+        return Checkpoint.from_tree(hosts.broadcast(on_leader or template))
 
-    def save(self, step: int, state: PyTree, keep: Collection[int]) -> None:
-        """Starts to write `state`, in host memory. Once it is whole, all others go but those in `keep`."""
+    def save(self, step: int, checkpoint: Checkpoint, keep: Collection[int]) -> None:
+        """Starts to write a checkpoint. Once it is whole, all others are deleted but those of the steps in `keep`."""
         if self._saving:
             self._saving.result()
         if hosts.leads():
-            self._saving = self._writer.submit(self._write, step, state, {step, *keep})
+            self._saving = self._writer.submit(self._write, step, checkpoint.to_tree(), {step, *keep})
 
     def wait(self) -> None:
+        """Waits until the last save has ended, and raises its error on every host."""
         hosts.together(lambda: self._saving and self._saving.result())
 
-    def _write(self, step: int, state: PyTree, keep: set[int]) -> None:
+    def _write(self, step: int, tree: PyTree, keep: set[int]) -> None:
         self._check_held()
         path = self._folder / str(step)
         try:
             with replacing(path, _MARKER) as draft, contextlib.closing(_checkpointer()) as checkpointer:
-                # Asked first, since TensorStore fails noisily, with its other writes still under way.
-                if shutil.disk_usage(draft.parent).free < sum(array.nbytes for array in jax.tree.leaves(state)):
+                # This is asked first, since TensorStore fails noisily, with its other writes still under way.
+                if shutil.disk_usage(draft.parent).free < sum(array.nbytes for array in jax.tree.leaves(tree)):
                     raise OSError(errno.ENOSPC, "")
-                checkpointer.save(draft, args=ocp.args.StandardSave(state))
+                checkpointer.save(draft, args=ocp.args.StandardSave(tree))
         except Exception as error:
             raise UserError(f"{path}: cannot be written ({_cause(error)}); earlier checkpoints are whole") from error
-        for old in (path for number, path in _numbered(self._folder).items() if number not in keep):
-            if buckets.holds(old):
-                buckets.remove(old, _MARKER)
-            else:
-                (old / _MARKER).unlink(missing_ok=True)
-                shutil.rmtree(old)
+        for old_step, old_path in _numbered_folders(self._folder).items():
+            if old_step not in keep:
+                _delete(old_path)
+
+
+def _delete(path: Path) -> None:
+    """Removes the marker first, so that half a checkpoint never passes for a whole one."""
+    if buckets.holds(path):
+        buckets.remove(path, _MARKER)
+    else:
+        (path / _MARKER).unlink(missing_ok=True)
+        shutil.rmtree(path)
 
 
 def _cause(error: Exception) -> str:
-    """TensorStore wraps the system's few words in a page of its own."""
+    """Returns the system's few words, which TensorStore wraps in a page of its own."""
     code = re.search(r"(?:OS error |os_error_code=.|Errno )(\d+)", str(error))
     return os.strerror(int(code[1])) if code else str(error)[:200]
 
 
 @contextlib.contextmanager
 def open_checkpoints(folder: Path, check_held: Callable[[], None]) -> Iterator[Checkpoints]:
-    """Whatever ends the block, a save that is under way gets to finish."""
+    """Opens a stage's checkpoints. Whatever ends the block, a save that is under way gets to finish."""
     with ThreadPoolExecutor(1) as writer:
         yield Checkpoints(folder, writer, check_held)

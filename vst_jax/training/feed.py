@@ -1,81 +1,100 @@
-"""From a split to a component's inputs on the devices. Each host reads only its own rows of a batch."""
+"""Feeds a component's examples to the devices in batches. Each host reads only its own rows of a batch."""
 
 import contextlib
 import functools
 import logging
+import math
 from collections.abc import Callable, Iterator, Sequence
 
 import jax
 import numpy as np
 from jaxtyping import Int
 
-from vst_jax.components.component import Component
-from vst_jax.data import batches
-from vst_jax.data.batches import Example
+from vst_jax.components import BatchInfo, Component, Lengths
 from vst_jax.errors import training_imports
-from vst_jax.parallel.devices import Batch, Devices
+from vst_jax.parallel.devices import Devices
+from vst_jax.training.batch_order import epoch_order, in_batches
+from vst_jax.training.state import TrainBatch
 
 with training_imports():
     import grain
 
-_SCAN = 256  # Stories measured at a time.
-_PREFETCH = 4
+_SCAN = 256  # This many examples are measured at a time.
+_PREFETCH = 4  # This many batches are made ahead of the step that takes them.
 
 
-class Feed:
-    def __init__(self, component: Component, examples: Sequence[Example]) -> None:
-        self._component, self.examples = component, examples
+class Feed[Config, Item, Inputs]:
+    """The batches of one split for one component."""
+
+    def __init__(self, component: Component[Config, Item, Inputs], examples: Sequence[Item]) -> None:
+        self._component = component
+        self.examples = examples
 
     def __len__(self) -> int:
         return len(self.examples)
 
+    def steps_per_epoch(self, batch_size: int) -> int:
+        """Returns the number of batches that hold every example once."""
+        return math.ceil(len(self) / batch_size)
+
     @functools.cached_property
-    def _lengths(self) -> dict[str, np.ndarray]:
-        """Of every story, so that all hosts pad a step's batch alike without asking each other."""
-        if not (names := self._component.lengths(batches.collate([self.examples[0]]))):
-            return {}
-        parts = list(map(self._component.lengths, batches.in_order(self.examples, _SCAN)))
-        lengths = {name: np.concatenate([part[name] for part in parts]) for name in names}
-        for name, limit in self._component.limits.items():
-            if cut := (lengths[name] > limit).sum():
-                logging.getLogger(__name__).warning("%d of %d examples are cut at %d tokens.", cut, len(self), limit)
-        return lengths
+    def _lengths(self) -> Int[np.ndarray, "examples 2"]:
+        """Every example's lengths, so that all hosts pad a step's batch alike without asking each other."""
+        lengths: list[Lengths] = []
+        for start in range(0, len(self), _SCAN):
+            measured = self._component.lengths(self.examples[start : start + _SCAN])
+            if measured is None:
+                return np.zeros((len(self), 2), int)
+            lengths += measured
+        limit = self._component.max_target_length
+        cut = 0 if limit is None else sum(target > limit for target, _ in lengths)
+        if cut:
+            logging.getLogger(__name__).warning("%d of %d examples are cut at %d tokens.", cut, len(self), limit)
+        return np.array(lengths)
 
-    @property
-    def _costs(self) -> np.ndarray:
-        return next(iter(self._lengths.values()), np.zeros(len(self)))
+    def batch(
+        self, rows: Int[np.ndarray, " size"], seed: tuple[int, ...], progress: float | None
+    ) -> TrainBatch[Inputs]:
+        """Returns this host's share of a batch.
 
-    def inputs(self, rows: Int[np.ndarray, " size"], seed: tuple[int, ...], progress: float | None) -> Batch:
-        """This host's share of the batch with the given stories. A row of -1 is padding, which `real` marks."""
+        Args:
+            rows: The indices of the examples on all hosts, with -1 for padding.
+            seed: With an example's index, this seeds its random changes.
+            progress: The share of the stage that is done, or None in validation.
+        """
         filled = np.where(rows >= 0, rows, rows[0])
-        own, real = (np.split(x, jax.process_count())[jax.process_index()] for x in (filled, rows >= 0))
-        batch = batches.collate([self.examples[index] for index in own.tolist()])
-        batch |= {name: int(lengths[filled].max()) for name, lengths in self._lengths.items()}
-        randoms = [np.random.default_rng((*seed, index)) for index in own.tolist()]
-        if progress is not None and (noise := self._component.feature_noise):
-            shape = batch["features"].shape[1:]
-            draws = np.stack([random.standard_normal(shape, np.float32) for random in randoms])
-            batch["features"] = (batch["features"] + noise * shape[-1] ** -0.5 * draws) / (1 + noise**2) ** 0.5
-        return self._component.inputs(batch, randoms, progress) | {"real": real}
+        share = np.split(np.arange(len(rows)), jax.process_count())[jax.process_index()]
+        indices = filled[share].tolist()
+        rngs = [np.random.default_rng((*seed, index)) for index in indices]
+        examples = [self.examples[index] for index in indices]
+        if progress is not None:
+            examples = [self._component.augment(example, rng) for example, rng in zip(examples, rngs, strict=True)]
+        lengths = Lengths(*self._lengths[filled].max(axis=0).tolist())
+        info = BatchInfo(lengths, rngs, rows[share] >= 0, progress)
+        return TrainBatch(self._component.inputs(examples, info), info.is_real)
 
     def training(
         self, devices: Devices, size: int, seed: int, done: int, steps: int
-    ) -> contextlib.AbstractContextManager[Iterator[Batch]]:
-        """The batches that follow step `done`."""
-        order = functools.lru_cache(2)(functools.partial(batches.epoch_order, self._costs, size, seed))
+    ) -> contextlib.AbstractContextManager[Iterator[TrainBatch[Inputs]]]:
+        """Returns the batches of a stage of `steps` steps that follow step `done`, on the devices."""
+        order = functools.lru_cache(2)(functools.partial(epoch_order, self._lengths[:, 0], size, seed))
 
-        def make(step: int) -> Batch:
-            epoch, place = divmod(step, -(-len(self) // size))
-            return devices.shard(self.inputs(order(epoch)[place], (seed, epoch), step / steps))
+        def make(step: int) -> TrainBatch[Inputs]:
+            epoch, place = divmod(step, self.steps_per_epoch(size))
+            return devices.shard(self.batch(order(epoch)[place], (seed, epoch), step / steps))
 
         return _prefetched(make, range(done, steps))
 
-    def validation(self, devices: Devices, size: int) -> contextlib.AbstractContextManager[Iterator[Batch]]:
-        """Every story once, with the same noise each time."""
-        rows = batches.in_rows(np.argsort(self._costs, kind="stable"), size)
-        return _prefetched(lambda place: devices.shard(self.inputs(rows[place], (), None)), range(len(rows)))
+    def validation(
+        self, devices: Devices, size: int
+    ) -> contextlib.AbstractContextManager[Iterator[TrainBatch[Inputs]]]:
+        """Returns batches that hold every example once, with the same noise each time, on the devices."""
+        rows = in_batches(np.argsort(self._lengths[:, 0], kind="stable"), size)
+        return _prefetched(lambda place: devices.shard(self.batch(rows[place], (), None)), range(len(rows)))
 
 
-def _prefetched(make: Callable[[int], Batch], numbers: range) -> contextlib.AbstractContextManager[Iterator[Batch]]:
+def _prefetched[Batch](
+    make: Callable[[int], Batch], numbers: range
+) -> contextlib.AbstractContextManager[Iterator[Batch]]:
     options = grain.ReadOptions(num_threads=1, prefetch_buffer_size=_PREFETCH)
     return contextlib.closing(iter(grain.MapDataset.source(numbers).map(make).to_iter_dataset(options)))

@@ -1,4 +1,4 @@
-"""Plain records: a story, and what a model made of its photos."""
+"""A finished story, and what a model made of its photos."""
 
 import dataclasses
 import os
@@ -6,52 +6,54 @@ import os
 import numpy as np
 from jaxtyping import Float
 
-from vst_jax.concepts.plan import Maps
-from vst_jax.data import batches
 from vst_jax.photos.reading import Photo
+from vst_jax.types.options import Concepts
+from vst_jax.types.plans import Maps
+from vst_jax.types.windows import Span, split_album
 
 
 @dataclasses.dataclass(frozen=True)
 class Seen:
-    """An album as a model saw it: all that telling it again needs."""
+    """An album as a model saw it, which is all that telling it again needs."""
 
     photos: list[Photo]
-    features: Float[np.ndarray, "photos features"]  # The backbone's, centred.
-    siglip: Float[np.ndarray, "photos width"]
+    features: Float[np.ndarray, "photos features"]  # The backbone's features, centred.
+    siglip: Float[np.ndarray, "photos width"]  # SigLIP's features, centred, which the tags come from.
     shown: list[int]  # The places of the photos that show something. Plans and maps are of these alone.
 
     @property
-    def windows(self) -> list[tuple[list[int], list[int]]]:
-        """The shown photos in windows of at most five: each window's places in the album, and their roles."""
-        windows = batches.windows(len(self.shown)) if self.shown else []
-        return [([self.shown[place] for place in places], roles) for places, roles in windows]
+    def spans(self) -> list[Span]:
+        """The photos of each window that the album is told in. Blank photos are in none."""
+        return split_album(self.shown)
 
 
 @dataclasses.dataclass(frozen=True)
 class StoryRecord:
-    """Each list has an entry for each photo."""
+    """A story and the reasons for it. Each of the first three lists has an entry for each photo."""
 
     sentences: list[str]
-    tags: list[list[str]]
-    concepts: list[list[str]]
+    tags: Concepts
+    concepts: Concepts
     persona: str | None
-    # None for a selector other than MCSM. Past five photos, a list with one record for each window.
+    # This is None for a selector other than MCSM. Past five photos, it is a list with one record for each window.
     maps: Maps | list[Maps | None] | None = dataclasses.field(repr=False, compare=False)
     seen: Seen = dataclasses.field(repr=False, compare=False)
     excluded: list[str] = dataclasses.field(repr=False, compare=False)  # What the user kept out, in all its forms.
 
     @property
     def photos(self) -> list[str | None]:
-        """None for a photo that was given as an image or an array."""
+        """The photos' paths, with None for one that was given as an image or an array."""
         return [os.fspath(photo) if isinstance(photo, str | os.PathLike) else None for photo in self.seen.photos]
 
     @property
-    def windows(self) -> list[Maps]:
-        """The maps as a list, however long the album; empty if the selector has none."""
-        return [maps for maps in (self.maps if isinstance(self.maps, list) else [self.maps]) if maps]
+    def window_maps(self) -> list[Maps]:
+        """The maps as a list, however long the album is. It is empty if the selector makes no maps."""
+        all_maps = self.maps if isinstance(self.maps, list) else [self.maps]
+        return [maps for maps in all_maps if maps]
 
     @property
     def text(self) -> str:
+        """The passages, joined by spaces."""
         return " ".join(self.sentences)
 
     def __str__(self) -> str:
@@ -60,11 +62,11 @@ class StoryRecord:
 
 @dataclasses.dataclass(frozen=True)
 class Origin:
-    """How a candidate came in."""
+    """How a word became one of a photo's candidates."""
 
     photo: int
     word: str
-    seed: str  # The tag whose edge to it is strongest; itself, if it is a tag.
+    seed: str  # The seed concept, or tag, whose edge to the word is strongest. A tag is its own.
     strength: float
 
 
@@ -74,4 +76,4 @@ class Reasons:
 
     maps: Maps
     origins: list[Origin]
-    attention: Float[np.ndarray, "layers heads nodes nodes"]  # How much each row's node draws on each column's.
+    attention: Float[np.ndarray, "layers heads gat_nodes gat_nodes"]  # How much each row draws on each column.

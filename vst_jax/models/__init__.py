@@ -1,1 +1,0 @@
-"""Flax modules and the loader of their pretrained weights."""

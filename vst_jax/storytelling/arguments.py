@@ -1,0 +1,72 @@
+"""Checks the arguments of `Storyteller`'s methods against a model."""
+
+import dataclasses
+from collections.abc import Sequence, Sized
+from typing import Never, Self, TypedDict
+
+from vst_jax.config.decoding import SampleCount, Strength
+from vst_jax.config.settings import Probability, RandomSeed, parse_number
+from vst_jax.errors import UserError, check_keywords
+from vst_jax.pipeline import Pipeline
+from vst_jax.storytelling.steering import Steering, Words, parse_plan
+from vst_jax.types.options import Concepts
+from vst_jax.writers.voices import voice_settings
+
+
+class Keywords(TypedDict, total=False):
+    """The keywords that `Storyteller.tell` describes, and that its other methods take too."""
+
+    include: Words
+    exclude: Words
+    strength: float | None
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class AlbumOptions:
+    """The user's choices for one call, checked against a model. They apply to every album of that call."""
+
+    seed: int
+    samples: int
+    persona: int
+    strength: float
+    steering: Steering
+    tau: float | None = None
+    concepts: Concepts | None = None
+
+    @classmethod
+    def parse(
+        cls,
+        pipeline: Pipeline,
+        persona: str | None,
+        seed: int,
+        samples: int,
+        /,
+        include: Words = (),
+        exclude: Words = (),
+        strength: float | None = None,
+        **unknown: Never,
+    ) -> Self:
+        """Returns the options, or raises `UserError` for the first that is wrong."""
+        check_keywords(unknown, ("persona", "seed", *Keywords.__annotations__))
+        seed = parse_number(RandomSeed, seed, "the seed")
+        if strength is None:
+            strength = pipeline.recipe.decoding.strength
+        else:
+            strength = parse_number(Strength, strength, "strength")
+            if not (persona and voice_settings(pipeline.recipe.writer)):
+                raise UserError("strength needs a persona of a model with BART's voices")
+        writer = pipeline.writer
+        return cls(
+            seed=seed,
+            samples=parse_number(SampleCount, samples, "samples"),
+            persona=writer.default_persona(seed) if persona is None else writer.personas.row(persona),
+            strength=strength,
+            steering=Steering.parse(pipeline.lexicon, include, exclude),
+        )
+
+    def with_plan(self, tau: float | None, plan: Sequence[Words] | None, photo_count: int) -> Self:
+        """Returns these options with the user's own τ or plan, for an album of a given number of photos."""
+        if plan is not None and (isinstance(plan, str) or not isinstance(plan, Sized) or len(plan) != photo_count):
+            raise UserError(f"plan must have a list of words for each of the {photo_count} photos")
+        concepts = None if plan is None else parse_plan(plan)
+        return dataclasses.replace(self, tau=parse_number(Probability | None, tau, "tau"), concepts=concepts)

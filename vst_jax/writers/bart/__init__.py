@@ -1,0 +1,1 @@
+"""BART as a story writer, as in Chen et al. (2021)."""

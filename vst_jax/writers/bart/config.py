@@ -1,0 +1,41 @@
+"""The settings of the BART writer."""
+
+import dataclasses
+from typing import Annotated, override
+
+from pydantic import Field, NonNegativeInt, PositiveFloat
+
+from vst_jax.config import Schedule
+from vst_jax.config.settings import RESUMABLE, BaseModelName, DropoutRate
+from vst_jax.writers.steering import IncludeConfig
+from vst_jax.writers.voices import VoicedWriterConfig
+
+
+@dataclasses.dataclass(kw_only=True)
+class BartWriterConfig(VoicedWriterConfig):
+    """The settings of the BART writer, by default as in Chen et al. (2021)."""
+
+    kind: str = "bart"
+    base: BaseModelName = "facebook/bart-large"
+    concepts: bool = True  # Whether it reads the plan.
+    tags: NonNegativeInt = 10  # It reads this many of each photo's tags.
+    dropout: DropoutRate = 0.1
+    max_tokens: Annotated[int, Field(ge=8)] = 128  # A story that it writes has at most this many tokens.
+    # The first stage trains only what is new beside BART, and the second everything.
+    projection_schedule: Schedule = dataclasses.field(default_factory=lambda: Schedule.constant(5.0, 32, 4e-4))
+    schedule: Schedule = dataclasses.field(default_factory=lambda: Schedule.constant(5.0, 32, 4e-5))
+
+    # The rest goes beyond the paper, and is off by default.
+    lora_rank: NonNegativeInt = 0  # Above zero, a LoRA of this rank is trained in place of BART's own weights.
+    lora_scale: PositiveFloat = 2.0  # The factor on its updates, which is α / r.
+    photo_marks: bool = False  # Add a learned vector for its photo, and for that photo's role, to every token.
+    prune_tokens: bool = False  # Write only the tokens of the training stories and of the concepts.
+    include: Annotated[IncludeConfig, RESUMABLE] = dataclasses.field(default_factory=IncludeConfig)
+
+    @override
+    def base_model(self) -> str:
+        return self.base
+
+    @override
+    def needs_base_weights(self) -> bool:
+        return self.lora_rank > 0

@@ -1,0 +1,303 @@
+"""The base class of a writer, which joins its prompt, its model and its logit processors to the decoding loop."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import ClassVar, NamedTuple, override
+
+import jax
+import numpy as np
+from flax import struct
+from jax import Array
+from jaxtyping import Float, Int, UInt32
+
+from vst_jax.components import BatchInfo, Component, Environment, Lengths, Stage
+from vst_jax.components.augmentation import shortened, with_feature_noise
+from vst_jax.config import WriterConfig, kinds
+from vst_jax.decoding.loop import Search, decode
+from vst_jax.decoding.processors import BannedTokens, NoRepeatNgram, PassageEnd, RepeatPenalty
+from vst_jax.decoding.rules import LogitProcessor, Rules, Vocabulary
+from vst_jax.decoding.sampling import Nucleus
+from vst_jax.errors import UserError
+from vst_jax.parallel.devices import for_backend
+from vst_jax.personas.table import NO_PERSONAS, Personas
+from vst_jax.text import prose
+from vst_jax.types.drafts import Passages, Request
+from vst_jax.types.examples import Example
+from vst_jax.types.options import NO_PERSONA, Concepts, Options
+from vst_jax.types.trees import AnyArray, Params, PyTree
+from vst_jax.writers.drafting import count_distinct, passes_filter, reseeded, search_for
+from vst_jax.writers.training_plans import TrainingPlans
+
+# Each pair is a number of stories for one device, and the most rows that their samples may make.
+_CPU_BATCH_SIZES = ((1, 1), (8, 64), (32, 256))
+_ACCELERATOR_BATCH_SIZES = ((1, 1), (32, 512), (256, 3072))
+
+
+class WriterInputs[Prompt, Target](struct.PyTreeNode):
+    """What a writer learns from: a batch's prompt, and the tokens that people wrote for it."""
+
+    prompt: Prompt
+    target: Target
+
+
+class DecodingInputs[Prompt](struct.PyTreeNode):
+    """What the device writes a batch's stories from. Every array has one row for each story."""
+
+    prompt: Prompt
+    processors: Sequence[LogitProcessor]
+    seeds: UInt32[AnyArray, " batch"]
+
+
+class Prefilled[Context](NamedTuple):
+    """A model that has read its prompt, and is ready for its first step."""
+
+    context: Context  # What stays the same while the stories are written.
+    cache: PyTree  # What each step changes, with one row for each sample.
+    passages: Int[Array, " batch"]  # The number of passages that each story must have.
+
+
+class TokenBudget(NamedTuple):
+    """The number of tokens that a sample may have, and of those that are kept back for each passage to come."""
+
+    length: int
+    reserve: int
+
+
+class Writer[Config: WriterConfig, Prompt, Target, Context](Component[Config, Example, WriterInputs[Prompt, Target]]):
+    """Writes a passage for each photo of a window, from its plan.
+
+    A subclass brings three things, and gets greedy, nucleus and beam search from the one decoding loop:
+
+    1. A prompt: `prompt` turns requests into arrays, and `passages` turns the written tokens back into text.
+    2. A model: `prefill` reads the prompt once, and `step` gives the logits of the next token.
+    3. Logit processors: `logit_processors` lists the rules that change those logits.
+
+    To be trained, it also defines `target`, `init` and `loss`.
+    """
+
+    role: ClassVar = "writer"
+    config_class: ClassVar[type[WriterConfig]] = WriterConfig
+    is_steerable: ClassVar[bool] = False  # Whether its processors put in and keep out the words that a user names.
+    grow_cache: ClassVar[Callable[[PyTree, int], PyTree] | None] = None  # It gives a cache room for more tokens.
+
+    def __init__(self, config: Config, environment: Environment, words: Sequence[str] = ()) -> None:
+        super().__init__(config, environment, words)
+        self._training_plans = TrainingPlans(environment.lexicon, config)
+        self._compiled: dict[bool, Callable[..., Array]] = {}
+
+    # The prompt.
+
+    def prompt_length(self, request: Request) -> int:
+        """Returns the size that a request needs on the axis along which prompts are padded, if they have one."""
+        return 0
+
+    def prompt(self, requests: Sequence[Request], length: int) -> Prompt:
+        """Returns the arrays that the model reads, with one row for each request and room for `length`."""
+        raise NotImplementedError
+
+    def decoding_prompt(self, requests: Sequence[Request]) -> Prompt:
+        """Returns the prompt that new stories are written from."""
+        return self.prompt(requests, max(map(self.prompt_length, requests)))
+
+    def passages(self, tokens: Int[np.ndarray, "*tokens"]) -> Passages:
+        """Returns the text of each passage of one sample, whose tokens are padded with -1."""
+        raise NotImplementedError
+
+    # The model.
+
+    def decoding_weights(self, params: Params) -> PyTree:
+        """Returns what `prefill` and `step` take as their weights."""
+        return params, self.constants
+
+    def cached_decoding_weights(self, params: Params) -> PyTree:
+        """Returns the decoding weights of a finished model, which a writer may keep on disk for the next process."""
+        return self.decoding_weights(params)
+
+    def prefill(self, weights: PyTree, prompt: Prompt, search: Search) -> Prefilled[Context]:
+        """Reads the prompt, and makes a cache with `search.width` consecutive rows for each story."""
+        raise NotImplementedError
+
+    def step(
+        self,
+        weights: PyTree,
+        context: Context,
+        cache: PyTree,
+        tokens: Int[Array, " rows"],
+        position: Int[Array, ""],
+        passage: Int[Array, " rows"],
+    ) -> tuple[Float[Array, "rows vocabulary"], PyTree]:
+        """Returns the logits of each sample's next token, and the cache after this step.
+
+        Args:
+            weights: What `decoding_weights` gave.
+            context: What `prefill` gave.
+            cache: What `prefill` or the previous step gave.
+            tokens: Each sample's last token. At the first step, it is the token that ends a passage.
+            position: The number of steps before this one.
+            passage: The number of the passage that each sample is in, from 0.
+        """
+        raise NotImplementedError
+
+    @property
+    def token_budget(self) -> TokenBudget:
+        """The limits on a sample's length."""
+        raise NotImplementedError
+
+    # The logit processors.
+
+    def vocabulary(self, placeholders: bool) -> Vocabulary:
+        """Describes each token for the processors. Unless `placeholders` is true, it bans those such as "[male]"."""
+        raise NotImplementedError
+
+    def logit_processors(self, requests: Sequence[Request]) -> list[LogitProcessor]:
+        """Returns the rules of decoding, in order. Any array in one has a row for each request."""
+        config = self.environment.recipe.decoding
+        processors: list[LogitProcessor] = [BannedTokens(), PassageEnd(config.min_passage_words)]
+        if config.repeat_penalty:
+            processors.append(RepeatPenalty(config.repeat_penalty))
+        if config.no_repeat_ngram:
+            processors.append(NoRepeatNgram(config.no_repeat_ngram))
+        return processors
+
+    # Writing.
+
+    def write(
+        self, weights: PyTree, requests: Sequence[Request], min_drafts: int = 1, placeholders: bool = False
+    ) -> list[list[Passages]]:
+        """Returns each request's drafts, which have all passed the filter.
+
+        Args:
+            weights: The decoding weights, on the devices.
+            requests: The windows, with their plans and options.
+            min_drafts: A request with fewer different drafts is written again, for a few rounds at most.
+            placeholders: Allow VIST's "[male]" and "location".
+        """
+        is_steered = any(any(request.options.included) or request.options.excluded for request in requests)
+        if is_steered and not self.is_steerable:
+            raise UserError("include and exclude need a model whose writer is BART")
+        config = self.environment.recipe.decoding
+        drafts = self._write_once(weights, requests, search_for(config, min_drafts), placeholders)
+        for attempt, temperature in enumerate(config.rewrite_temperatures):
+            lacking = [index for index, texts in enumerate(drafts) if count_distinct(texts) < min_drafts]
+            if not lacking:
+                break
+            # Greedy and beam search would only say the same again, so a rewrite is always sampled.
+            sampler = Nucleus(max(min_drafts, config.rewrite_samples), temperature, config.rewrite_top_p)
+            again = [reseeded(requests[index], attempt) for index in lacking]
+            for index, texts in zip(lacking, self._write_once(weights, again, sampler, placeholders), strict=True):
+                drafts[index] += texts
+        return drafts
+
+    def _write_once(
+        self, weights: PyTree, requests: Sequence[Request], search: Search, placeholders: bool
+    ) -> list[list[Passages]]:
+        """Runs `generate` on the devices, and returns the text of each sample that passes the filter."""
+        limits = for_backend(_CPU_BATCH_SIZES, _ACCELERATOR_BATCH_SIZES)
+        sizes = sorted({max(1, min(stories, rows // search.width)) for stories, rows in limits})
+        inputs = self.decoding_inputs(requests)
+        tokens = self.environment.devices.map_rows(self.compiled(placeholders), (weights, search), inputs, sizes)
+        drafts = []
+        for samples, request in zip(tokens, requests, strict=True):
+            raw_texts = [self.passages(sample)[: len(request.window)] for sample in samples]
+            texts = [[prose.finish(passage) for passage in passages] for passages in raw_texts]
+            drafts.append([text for text in texts if passes_filter(text, request.options)])
+        return drafts
+
+    def decoding_inputs(self, requests: Sequence[Request]) -> DecodingInputs[Prompt]:
+        """Returns all the arrays that the device needs to write these stories."""
+        seeds = np.array([request.options.seed for request in requests], np.uint32)
+        return DecodingInputs(self.decoding_prompt(requests), self.logit_processors(requests), seeds)
+
+    def compiled(self, placeholders: bool) -> Callable[[tuple[PyTree, Search], DecodingInputs[Prompt]], Array]:
+        """Returns `generate`, compiled for the devices. It takes the weights with the search, and the inputs."""
+        if placeholders not in self._compiled:
+            vocabulary = self.vocabulary(placeholders)
+
+            def generate(shared: tuple[PyTree, Search], inputs: DecodingInputs[Prompt]) -> Array:
+                weights, search = shared
+                keys = jax.vmap(jax.random.key)(inputs.seeds)
+                return self.generate(weights, inputs, keys, vocabulary, search)
+
+            self._compiled[placeholders] = self.environment.devices.compile_rows(generate)
+        return self._compiled[placeholders]
+
+    def generate(
+        self, weights: PyTree, inputs: DecodingInputs[Prompt], keys: Array, vocabulary: Vocabulary, search: Search
+    ) -> Int[Array, "batch samples *tokens"]:
+        """Writes every sample on the device: one prefill, and then the decoding loop over `step`."""
+        prefilled = self.prefill(weights, inputs.prompt, search)
+        budget = self.token_budget
+        rules = Rules(vocabulary, prefilled.passages, inputs.processors, budget.reserve)
+        step = functools.partial(self.step, weights, prefilled.context)
+        return decode(step, prefilled.cache, vocabulary.end, budget.length, rules, search, keys, type(self).grow_cache)
+
+    # Personas.
+
+    @property
+    def personas(self) -> Personas:
+        """The personas that it has parameters for. `Options.persona` is a row of this table."""
+        return NO_PERSONAS
+
+    def default_persona(self, seed: int) -> int:
+        """Returns the persona of a story for which the user names none."""
+        return NO_PERSONA
+
+    def training_persona(self, example: Example) -> int:
+        """Returns the persona that an example is learned in."""
+        return example.persona
+
+    # Training.
+
+    def target_length(self, example: Example) -> int:
+        """Returns the number of tokens that an example's text needs."""
+        raise NotImplementedError
+
+    def target(self, examples: Sequence[Example], batch: BatchInfo) -> Target:
+        """Returns the arrays that say what people wrote, with room for `batch.lengths.target`."""
+        raise NotImplementedError
+
+    @override
+    def stages(self) -> list[Stage]:
+        return [Stage("writer", self.config.schedule)]
+
+    @override
+    def augment(self, example: Example, rng: np.random.Generator) -> Example:
+        example = with_feature_noise(example, self.config.feature_noise, rng)
+        return shortened(example, self.config.shorten, rng)
+
+    def _request(self, example: Example, concepts: Concepts, seed: int = 0) -> Request:
+        return Request(example.window, concepts, Options(seed=seed, persona=self.training_persona(example)))
+
+    @override
+    def lengths(self, examples: Sequence[Example]) -> list[Lengths]:
+        lengths = []
+        for example in examples:
+            request = self._request(example, self._training_plans.longest_plan(example))
+            lengths.append(Lengths(self.target_length(example), self.prompt_length(request)))
+        return lengths
+
+    @override
+    def inputs(self, examples: Sequence[Example], batch: BatchInfo) -> WriterInputs[Prompt, Target]:
+        requests = [
+            self._request(example, self._training_plans.draw(example, rng))
+            for example, rng in zip(examples, batch.rngs, strict=True)
+        ]
+        return WriterInputs(self.prompt(requests, batch.lengths.prompt), self.target(examples, batch))
+
+    @override
+    def preview(self, params: Params, examples: Sequence[Example]) -> list[str]:
+        weights = self.environment.devices.replicate(self.decoding_weights(params))
+        requests = [
+            self._request(example, self._training_plans.gold_plan(example), seed)
+            for seed, example in enumerate(examples)
+        ]
+        return [" ".join(drafts[0]) for drafts in self.write(weights, requests) if drafts]
+
+
+AnyWriter = Writer[WriterConfig, object, object, object]
+
+
+def make_writer(environment: Environment, words: Sequence[str] = ()) -> AnyWriter:
+    """Returns the writer of the kind that the recipe names."""
+    config = environment.recipe.writer
+    return kinds.find("writer", config.kind)(config, environment, words)
