@@ -30,6 +30,7 @@ def test_tell_prints_json_that_matches_the_api(vst, model, album):
     }
 
 
+@pytest.mark.slow
 def test_python_dash_m_prints_the_passages_and_their_concepts(model, album):
     command = [sys.executable, "-m", "vst_jax", "tell", *album, "--model", model]
     out, story = (

@@ -94,6 +94,7 @@ def test_unknown_and_missing_albums_are_named(caplog):
     assert "are not scored: 2, 3" in caplog.text
 
 
+@pytest.mark.slow
 @needs_java
 def test_a_newline_or_the_jars_separator_disturbs_no_other_story():
     told = [

@@ -34,6 +34,7 @@ def exported(function, *arguments):
     return result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", [0, 1], ids=["selector", "writer"])
 def test_a_training_step_multiplies_in_bfloat16_and_keeps_a_donated_float32_state(components, part):
     step, (state, fixed, rows) = shapes.last_stage(components[part], DEVICES)
@@ -73,6 +74,6 @@ def test_decoding_needs_no_word_between_devices(components):
     weights = jax.eval_shape(lambda params: (writer.decoding_weights(params), Nucleus(1, 0.9, 0.9)), params)
     requests = [Request(shapes.example(writer).window, concepts=[[]] * 5, options=Options())] * 64
     inputs = writer.decoding_inputs(requests).replace(prompt=writer.prompt(requests, shapes.LENGTHS.prompt))
-    result = exported_by_rows(writer.compiled(True), weights, inputs)
+    result = exported_by_rows(writer.compiled_generate(True), weights, inputs)
     assert result.out_avals[0].shape == (64, 1, 128)
     assert "all_reduce" not in result.mlir_module()

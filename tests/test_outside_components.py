@@ -62,6 +62,7 @@ def test_the_writer_gets_each_search_and_the_usual_processors(outside, album, me
     assert "[" not in story.text
 
 
+@pytest.mark.slow
 def test_tell_imports_their_code_only_when_the_user_names_it(outside, album):
     refused = vst("tell", *album, f"--model={outside}", WRITER)
     assert refused.returncode == 2
@@ -115,6 +116,7 @@ def test_a_module_that_is_not_there_is_named(capsys):
     assert "nolab.tags cannot be imported" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_reproduce_gives_their_system_a_row(data, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("vst_jax.papers.chen2021.systems.SYSTEMS", [])
     monkeypatch.setattr("vst_jax.evaluation.protocols.meteor", lambda *_: None)

@@ -56,7 +56,8 @@ def test_a_released_model_tells_the_same_stories(stored, run):
     assert [record["text"] for record in records] == EXPECTED[run]["generated"]
 
 
-@pytest.mark.parametrize("run", RUNS)
+@pytest.mark.slow
+@pytest.mark.parametrize("run", EXPECTED)
 def test_a_released_run_resumes_with_the_same_losses_and_replaces_its_model(stored, run):
     recipe = RunRecord.read(stored / run).recipe
     model = train(recipe, stored / "data", stored / run)

@@ -70,6 +70,7 @@ def steps(workdir, stage):
     return sorted(int(path.name) for path in (workdir / "checkpoints" / stage).glob("[0-9]*"))
 
 
+@pytest.mark.slow
 def test_after_kills_at_any_moment_the_model_has_the_same_bits(command, tmp_path):
     # Bits agree only on one kind of device, so the killed run takes that of this process.
     same = {"JAX_PLATFORMS": os.environ.get("JAX_PLATFORMS", ""), "JAX_DEFAULT_MATMUL_PRECISION": "highest"}

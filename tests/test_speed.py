@@ -42,7 +42,7 @@ def test_new_lengths_photo_counts_and_batch_sizes_compile_only_a_few_programs(te
     assert programs.count("_forward") == 2
     assert programs.count("predict_windows") == 2
     assert "<lambda>" not in programs
-    assert 3 <= programs.count("generate") <= 9
+    assert 3 <= programs.count("generate_from_seeds") <= 9
 
 
 def test_another_temperature_or_top_p_compiles_nothing(model, album, caplog):

@@ -30,6 +30,7 @@ def test_it_is_the_default_recipes_model_within_20_mb_and_without_conceptnet():
     assert sum(path.stat().st_size for path in STARTER.iterdir()) <= 20_000_000
 
 
+@pytest.mark.slow
 def test_it_sees_what_is_in_real_photos_and_writes_for_reading(teller):
     names = ["astronaut.png", "rocket.jpg", "motorcycle_left.png", "coffee.png", "chelsea.png"]
     stories = teller.tell_samples([Path(*skimage.data.__path__, name) for name in names], 4)
@@ -42,11 +43,13 @@ def test_it_sees_what_is_in_real_photos_and_writes_for_reading(teller):
         assert not re.search(r"\b(location|organization)\b", story.text)
 
 
+@pytest.mark.slow
 def test_a_preset_with_refused_traits_is_told_as_its_allowed_trait_under_its_own_name(teller):
     story = teller.tell(Path(*skimage.data.__path__, "coffee.png"), "doubtful")
     assert (story.persona, story.text) == ("doubtful", teller.retell(story, "skeptical").text)
 
 
+@pytest.mark.slow
 def test_words_of_several_tokens_names_and_phrases_are_put_in_and_kept_out_whole(teller):
     photos = [Path(*skimage.data.__path__, name) for name in ("astronaut.png", "motorcycle_left.png", "coffee.png")]
     story = teller.tell(photos, include="location@1, New York@2, John@3", exclude="ASTRONAUTS, a cup")

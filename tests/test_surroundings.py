@@ -58,6 +58,7 @@ def test_a_missing_extra_is_named(monkeypatch):
         _ = report.labelled
 
 
+@pytest.mark.slow
 def test_telling_and_inspecting_need_none_of_the_training_libraries_and_training_says_so(model, album, tmp_path):
     script = """
 import sys
@@ -96,6 +97,7 @@ def test_two_threads_share_a_storyteller(model, album):
         assert list(pool.map(teller.tell, albums)) == list(map(teller.tell, albums))
 
 
+@pytest.mark.slow
 def test_two_processes_share_the_caches(data, prepared, tmp_path):
     bases = [f"--config.data.{role}={data}/generated/siglip" for role in ("backbone", "siglip")]
     command = ["prepare", "--config=smoke", "--config.generated_corpus=false", *bases, f"--vist={data}/generated/vist"]

@@ -94,6 +94,7 @@ def test_a_kill_loses_no_flushed_event_and_prints_nothing(tmp_path):
     assert list(tensorboard_values(tmp_path, "writer")) == [(1, "loss"), (2, "loss"), (3, "loss")]
 
 
+@pytest.mark.slow
 def test_the_best_checkpoint_is_kept_beside_the_last_and_can_be_the_model(short, data, tmp_path, monkeypatch):
     losses = iter([3.0, 1.0, 2.0, 2.5])
     seen = []

@@ -185,6 +185,7 @@ def test_only_siglips_features_are_held_to_the_tags_whatever_their_width(
     assert set(any_fits) == {has_fits}
 
 
+@pytest.mark.slow
 def test_a_model_is_fine_tuned_on_a_users_own_stories(voiced, tmp_path, capsys):
     random, lines = np.random.default_rng(0), []
     (tmp_path / "my photos").mkdir()

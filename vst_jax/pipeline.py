@@ -99,7 +99,7 @@ class Pipeline:
 
         Args:
             tasks: The windows to tell.
-            min_drafts: The least number of drafts for each.
+            min_drafts: The number of different drafts that are wanted for each.
             placeholders: Allow VIST's "[male]" and "location".
         """
         batch_size = for_backend([_CPU_BATCH], [_ACCELERATOR_BATCH])[0] * self.devices.count
@@ -116,15 +116,15 @@ class Pipeline:
     def write(
         self, tasks: Sequence[Task], plans: Sequence[Plan], min_drafts: int = 1, placeholders: bool = False
     ) -> list[Drafts]:
-        """Returns at least `min_drafts` drafts for each task, written from its plan."""
+        """Returns the drafts that are written from each task's plan, and tries for `min_drafts` different ones."""
         requests = [Request(task.window, plan.concepts, task.options) for task, plan in zip(tasks, plans, strict=True)]
-        samples = self.writer.write(self._writer_weights, requests, min_drafts, placeholders)
-        if any(len(drafts) < min_drafts for drafts in samples):
+        all_drafts = self.writer.write(self._writer_weights, requests, min_drafts, placeholders)
+        if not all(all_drafts):
             raise UserError(
                 "every try at this story lacked an included word, or had one that is excluded or that no story "
                 "may use; try fewer words, or another seed"
             )
-        return [Drafts(task.window, plan, drafts) for task, plan, drafts in zip(tasks, plans, samples, strict=True)]
+        return [Drafts(task.window, plan, drafts) for task, plan, drafts in zip(tasks, plans, all_drafts, strict=True)]
 
     @functools.cached_property
     def _writer_weights(self) -> PyTree:

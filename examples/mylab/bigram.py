@@ -68,7 +68,7 @@ class Bigram(WordWriter[BigramConfig, WindowBatch, np.ndarray, Array]):
         return WindowBatch.stack([request.window for request in requests])
 
     @override
-    def passages(self, tokens: np.ndarray) -> Passages:
+    def detokenise(self, tokens: np.ndarray) -> Passages:
         return [self.decode(sentence) for sentence in np.split(tokens, np.flatnonzero(tokens == END))[:-1]]
 
     # The model needs only the photos' features. Its cache is unused, but must have a row for each sample.
@@ -76,7 +76,9 @@ class Bigram(WordWriter[BigramConfig, WindowBatch, np.ndarray, Array]):
     @override
     def prefill(self, weights: PyTree, prompt: WindowBatch, search: Search) -> Prefilled[Array]:
         features = jnp.repeat(prompt.features, search.width, axis=0)
-        return Prefilled(context=features, cache=jnp.zeros(len(features)), passages=jnp.sum(prompt.photo_mask, axis=1))
+        return Prefilled(
+            context=features, cache=jnp.zeros(len(features)), passage_counts=jnp.sum(prompt.photo_mask, axis=1)
+        )
 
     @override
     def step(

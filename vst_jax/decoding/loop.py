@@ -52,6 +52,38 @@ class Search(Protocol):
         """Returns the tokens of each sample, with the start token, once the loop has ended."""
 
 
+class Sampler(struct.PyTreeNode):
+    """A search whose samples are independent of each other. Greedy and nucleus sampling differ only in `pick`."""
+
+    width: int = struct.field(pytree_node=False, default=1)
+    group = 1
+
+    def pick(self, logits: Float[Array, "rows vocabulary"], keys: Array, position: Array) -> Int[Array, " rows"]:
+        """Returns the next token of each row. `keys` has a random key for each row."""
+        raise NotImplementedError
+
+    def begin(self, tokens: Array, keys: Array) -> Array:
+        """Derives a random key for each sample from the key of its story."""
+
+        def sample_keys(story_key: Array) -> Array:
+            return jax.vmap(jax.random.fold_in, in_axes=(None, 0))(story_key, jnp.arange(self.width))
+
+        return jax.vmap(sample_keys)(keys).ravel()
+
+    def advance(self, state: State, logits: Array, rules: Rules) -> State:
+        """Writes each unfinished sample's next token, and marks the stories whose samples have all finished."""
+        logits = rules.apply(logits, state.tokens, state.position)
+        sample_keys = state.search
+        picked = self.pick(logits.reshape(-1, logits.shape[-1]), sample_keys, state.position)
+        next_tokens = jnp.where(rules.finished(state.tokens), -1, picked.reshape(-1, self.width))
+        tokens = state.tokens.at[..., state.position + 1].set(next_tokens)
+        return state.replace(tokens=tokens, done=rules.finished(tokens).all(axis=1))
+
+    def result(self, state: State) -> Array:
+        """Returns the tokens that each sample has written, after the start token."""
+        return state.tokens
+
+
 def decode(
     step: Step,
     cache: PyTree,
@@ -78,7 +110,7 @@ def decode(
     Returns:
         Each sample's tokens without the start token, padded with -1.
     """
-    batch = len(rules.passages)
+    batch = len(rules.passage_counts)
     tokens = jnp.full((batch, search.width, length + 1), -1).at[..., 0].set(start)
 
     def advance(state: State) -> State:

@@ -105,17 +105,17 @@ class Rules(struct.PyTreeNode):
     """
 
     vocabulary: Vocabulary
-    passages: Int[Array, " batch"]  # The number of passages in each story.
+    passage_counts: Int[Array, " batch"]  # The number of passages in each story.
     processors: Sequence[LogitProcessor] = ()
     reserve: int = struct.field(pytree_node=False, default=1)  # Tokens kept for each passage still to come.
 
     def finished(self, tokens: Int[Array, "batch samples length"]) -> Bool[Array, "batch samples"]:
         """Says which samples have closed all their passages."""
-        return self.vocabulary.count_passages(tokens) >= self.passages[:, None]
+        return self.vocabulary.count_passages(tokens) >= self.passage_counts[:, None]
 
     def room(self, tokens: Int[Array, "batch samples length"], position: Array) -> Int[Array, "batch samples"]:
         """Counts the tokens that each sample's passage may still take. At zero, it has to close with the next."""
-        to_come = self.passages[:, None] - self.vocabulary.count_passages(tokens) - 1
+        to_come = self.passage_counts[:, None] - self.vocabulary.count_passages(tokens) - 1
         return tokens.shape[-1] - 2 - position - to_come * self.reserve
 
     def apply(

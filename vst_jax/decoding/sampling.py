@@ -8,8 +8,7 @@ from flax import struct
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from vst_jax.decoding.loop import State
-from vst_jax.decoding.rules import Rules
+from vst_jax.decoding.loop import Sampler
 from vst_jax.nn.layers import BLOCK
 
 _ATTEMPTS_PER_POSITION = 2**16  # This spaces the random counters, so that no two draws of a sample share one.
@@ -21,36 +20,12 @@ def in_blocks(scores: Float[Array, "*rows size"], fill: float) -> Float[Array, "
     return jnp.pad(scores, padding, constant_values=fill).reshape(*scores.shape[:-1], -1, BLOCK)
 
 
-class Greedy(struct.PyTreeNode):
-    """A search that picks the likeliest token. The samplers differ from it only in `pick`."""
+class Greedy(Sampler):
+    """A search that picks the likeliest token."""
 
-    width: int = struct.field(pytree_node=False, default=1)
-    group = 1
-
-    def pick(self, logits: Float[Array, "rows vocabulary"], keys: Array, position: Array) -> Int[Array, " rows"]:
-        """Returns the next token of each row. `keys` has a random key for each row."""
+    @override
+    def pick(self, logits: Array, keys: Array, position: Array) -> Array:
         return logits.argmax(axis=-1)
-
-    def begin(self, tokens: Array, keys: Array) -> Array:
-        """Derives a random key for each sample from the key of its story."""
-
-        def sample_keys(story_key: Array) -> Array:
-            return jax.vmap(jax.random.fold_in, in_axes=(None, 0))(story_key, jnp.arange(self.width))
-
-        return jax.vmap(sample_keys)(keys).ravel()
-
-    def advance(self, state: State, logits: Array, rules: Rules) -> State:
-        """Writes each unfinished sample's next token, and marks the stories whose samples have all finished."""
-        logits = rules.apply(logits, state.tokens, state.position)
-        sample_keys = state.search
-        picked = self.pick(logits.reshape(-1, logits.shape[-1]), sample_keys, state.position)
-        next_tokens = jnp.where(rules.finished(state.tokens), -1, picked.reshape(-1, self.width))
-        tokens = state.tokens.at[..., state.position + 1].set(next_tokens)
-        return state.replace(tokens=tokens, done=rules.finished(tokens).all(axis=1))
-
-    def result(self, state: State) -> Array:
-        """Returns the tokens that each sample has written, after the start token."""
-        return state.tokens
 
 
 class _Draw(NamedTuple):
@@ -63,7 +38,7 @@ class _Draw(NamedTuple):
     block_masses: Float[Array, "rows blocks"]  # Only the tokens above the cutoff count.
 
 
-class Nucleus(Greedy):
+class Nucleus(Sampler):
     """Exact top-p sampling (Holtzman et al. 2019) with no sort.
 
     A token is in the nucleus if the tokens likelier than it hold less than `top_p` of the mass. So draw a token, and
@@ -112,7 +87,7 @@ class Nucleus(Greedy):
         return jax.lax.while_loop(lambda draw: ~draw.is_accepted.all(), draw_again, start).token
 
 
-class Counted(Greedy):
+class Counted(Sampler):
     """GLACNet's sampler (Kim et al. 2018), which picks the commonest of many draws.
 
     It goes with a `repeat_penalty` of 5.

@@ -65,6 +65,7 @@ class Devices:
         self, function: Callable[[PyTree, PyTree], PyTree], out: PartitionSpec = _WHOLE
     ) -> Callable[..., PyTree]:
         """Wraps `function(shared, rows)` to run on each device inside a step. By default, all must return the same."""
+        # Without `check_vma`, the gradient of a shared input stays on its device, and is summed only when asked.
         return jax.shard_map(function, mesh=self.mesh, in_specs=(_WHOLE, _BY_ROW), out_specs=out, check_vma=False)
 
     def compile_step(self, step: Callable[[PyTree, PyTree, PyTree], tuple[PyTree, PyTree]]) -> Any:

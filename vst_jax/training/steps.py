@@ -78,6 +78,7 @@ def training_step[Config, Item, Inputs](
         else:
             zeros = optax.tree.zeros_like(jax.eval_shape(microbatch_sums, 0))
             sums = jax.lax.fori_loop(0, microbatches, add_microbatch, zeros)
+        # Each device has the gradient of its own rows alone, since `Devices.shard_map` sums nothing by itself.
         return jax.lax.psum(sums, AXIS) if devices.count > 1 else sums
 
     def step(state: TrainState, fixed: FixedState, batch: TrainBatch[Inputs]) -> tuple[TrainState, StepMetrics]:

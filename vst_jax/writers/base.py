@@ -1,6 +1,7 @@
 """The base class of a writer, which joins its prompt, its model and its logit processors to the decoding loop."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple, override
 
@@ -13,10 +14,11 @@ from jaxtyping import Float, Int, UInt32
 from vst_jax.components import BatchInfo, Component, Environment, Lengths, Stage
 from vst_jax.components.augmentation import shortened, with_feature_noise
 from vst_jax.config import WriterConfig, kinds
+from vst_jax.decoding.beam import Beam
 from vst_jax.decoding.loop import Search, decode
 from vst_jax.decoding.processors import BannedTokens, NoRepeatNgram, PassageEnd, RepeatPenalty
 from vst_jax.decoding.rules import LogitProcessor, Rules, Vocabulary
-from vst_jax.decoding.sampling import Nucleus
+from vst_jax.decoding.sampling import Counted, Greedy, Nucleus
 from vst_jax.errors import UserError
 from vst_jax.parallel.devices import for_backend
 from vst_jax.personas.table import NO_PERSONAS, Personas
@@ -25,7 +27,7 @@ from vst_jax.types.drafts import Passages, Request
 from vst_jax.types.examples import Example
 from vst_jax.types.options import NO_PERSONA, Concepts, Options
 from vst_jax.types.trees import AnyArray, Params, PyTree
-from vst_jax.writers.drafting import count_distinct, passes_filter, reseeded, search_for
+from vst_jax.writers.filtering import count_distinct, passes_filter, reseeded
 from vst_jax.writers.training_plans import TrainingPlans
 
 # Each pair is a number of stories for one device, and the most rows that their samples may make.
@@ -53,7 +55,7 @@ class Prefilled[Context](NamedTuple):
 
     context: Context  # What stays the same while the stories are written.
     cache: PyTree  # What each step changes, with one row for each sample.
-    passages: Int[Array, " batch"]  # The number of passages that each story must have.
+    passage_counts: Int[Array, " batch"]  # The number of passages that each story must have.
 
 
 class TokenBudget(NamedTuple):
@@ -68,7 +70,7 @@ class Writer[Config: WriterConfig, Prompt, Target, Context](Component[Config, Ex
 
     A subclass brings three things, and gets greedy, nucleus and beam search from the one decoding loop:
 
-    1. A prompt: `prompt` turns requests into arrays, and `passages` turns the written tokens back into text.
+    1. A prompt: `prompt` turns requests into arrays, and `detokenise` turns the written tokens back into text.
     2. A model: `prefill` reads the prompt once, and `step` gives the logits of the next token.
     3. Logit processors: `logit_processors` lists the rules that change those logits.
 
@@ -88,7 +90,7 @@ class Writer[Config: WriterConfig, Prompt, Target, Context](Component[Config, Ex
     # The prompt.
 
     def prompt_length(self, request: Request) -> int:
-        """Returns the size that a request needs on the axis along which prompts are padded, if they have one."""
+        """Returns the length of a request's prompt, such as its number of tokens, or 0 if prompts have one size."""
         return 0
 
     def prompt(self, requests: Sequence[Request], length: int) -> Prompt:
@@ -99,7 +101,7 @@ class Writer[Config: WriterConfig, Prompt, Target, Context](Component[Config, Ex
         """Returns the prompt that new stories are written from."""
         return self.prompt(requests, max(map(self.prompt_length, requests)))
 
-    def passages(self, tokens: Int[np.ndarray, "*tokens"]) -> Passages:
+    def detokenise(self, tokens: Int[np.ndarray, "*tokens"]) -> Passages:
         """Returns the text of each passage of one sample, whose tokens are padded with -1."""
         raise NotImplementedError
 
@@ -176,7 +178,7 @@ class Writer[Config: WriterConfig, Prompt, Target, Context](Component[Config, Ex
         if is_steered and not self.is_steerable:
             raise UserError("include and exclude need a model whose writer is BART")
         config = self.environment.recipe.decoding
-        drafts = self._write_once(weights, requests, search_for(config, min_drafts), placeholders)
+        drafts = self._write_once(weights, requests, self._search(min_drafts), placeholders)
         for attempt, temperature in enumerate(config.rewrite_temperatures):
             lacking = [index for index, texts in enumerate(drafts) if count_distinct(texts) < min_drafts]
             if not lacking:
@@ -188,6 +190,21 @@ class Writer[Config: WriterConfig, Prompt, Target, Context](Component[Config, Ex
                 drafts[index] += texts
         return drafts
 
+    def _search(self, min_drafts: int) -> Search:
+        """Returns the search that the settings name, with enough samples for `min_drafts` different stories."""
+        config = self.environment.recipe.decoding
+        if config.method == "beam":
+            return Beam(max(config.beams, min_drafts), config.length_penalty)
+        if config.method == "counted":
+            return Counted(min_drafts, config.draws)
+        if config.method == "greedy":
+            return Greedy(min_drafts)
+        samples = min_drafts
+        if config.candidates > 1:
+            # To choose among them, there must be at least twice as many samples as stories.
+            samples = config.candidates * math.ceil(2 * min_drafts / config.candidates)
+        return Nucleus(samples, float(config.temperature), float(config.top_p))
+
     def _write_once(
         self, weights: PyTree, requests: Sequence[Request], search: Search, placeholders: bool
     ) -> list[list[Passages]]:
@@ -195,10 +212,12 @@ class Writer[Config: WriterConfig, Prompt, Target, Context](Component[Config, Ex
         limits = for_backend(_CPU_BATCH_SIZES, _ACCELERATOR_BATCH_SIZES)
         sizes = sorted({max(1, min(stories, rows // search.width)) for stories, rows in limits})
         inputs = self.decoding_inputs(requests)
-        tokens = self.environment.devices.map_rows(self.compiled(placeholders), (weights, search), inputs, sizes)
+        tokens = self.environment.devices.map_rows(
+            self.compiled_generate(placeholders), (weights, search), inputs, sizes
+        )
         drafts = []
         for samples, request in zip(tokens, requests, strict=True):
-            raw_texts = [self.passages(sample)[: len(request.window)] for sample in samples]
+            raw_texts = [self.detokenise(sample)[: len(request.window)] for sample in samples]
             texts = [[prose.finish(passage) for passage in passages] for passages in raw_texts]
             drafts.append([text for text in texts if passes_filter(text, request.options)])
         return drafts
@@ -208,17 +227,17 @@ class Writer[Config: WriterConfig, Prompt, Target, Context](Component[Config, Ex
         seeds = np.array([request.options.seed for request in requests], np.uint32)
         return DecodingInputs(self.decoding_prompt(requests), self.logit_processors(requests), seeds)
 
-    def compiled(self, placeholders: bool) -> Callable[[tuple[PyTree, Search], DecodingInputs[Prompt]], Array]:
+    def compiled_generate(self, placeholders: bool) -> Callable[[tuple[PyTree, Search], DecodingInputs[Prompt]], Array]:
         """Returns `generate`, compiled for the devices. It takes the weights with the search, and the inputs."""
         if placeholders not in self._compiled:
             vocabulary = self.vocabulary(placeholders)
 
-            def generate(shared: tuple[PyTree, Search], inputs: DecodingInputs[Prompt]) -> Array:
+            def generate_from_seeds(shared: tuple[PyTree, Search], inputs: DecodingInputs[Prompt]) -> Array:
                 weights, search = shared
                 keys = jax.vmap(jax.random.key)(inputs.seeds)
                 return self.generate(weights, inputs, keys, vocabulary, search)
 
-            self._compiled[placeholders] = self.environment.devices.compile_rows(generate)
+            self._compiled[placeholders] = self.environment.devices.compile_rows(generate_from_seeds)
         return self._compiled[placeholders]
 
     def generate(
@@ -227,7 +246,7 @@ class Writer[Config: WriterConfig, Prompt, Target, Context](Component[Config, Ex
         """Writes every sample on the device: one prefill, and then the decoding loop over `step`."""
         prefilled = self.prefill(weights, inputs.prompt, search)
         budget = self.token_budget
-        rules = Rules(vocabulary, prefilled.passages, inputs.processors, budget.reserve)
+        rules = Rules(vocabulary, prefilled.passage_counts, inputs.processors, budget.reserve)
         step = functools.partial(self.step, weights, prefilled.context)
         return decode(step, prefilled.cache, vocabulary.end, budget.length, rules, search, keys, type(self).grow_cache)
 

@@ -181,7 +181,7 @@ class GruWriter[Config: GruWriterConfig](WordWriter[Config, RnnPrompt, AnyArray,
         return RnnPrompt(windows.features, windows.photo_mask, windows.photo_mask, concepts)
 
     @override
-    def passages(self, tokens: Int[np.ndarray, "photos length"]) -> Passages:
+    def detokenise(self, tokens: Int[np.ndarray, "photos length"]) -> Passages:
         return [self.decode(row) for row in tokens]
 
     @override

@@ -37,7 +37,7 @@ class TrainingPlans:
         return [max(pair, key=len) for pair in zip(gold, planned, strict=True)]
 
     def draw(self, example: Example, rng: np.random.Generator) -> Concepts:
-        """Returns the gold concepts with the paper's noise or, for a share of the stories, the selector's plan."""
+        """Returns the gold concepts with the paper's noise or, at times, the selector's plan with some gold ones."""
         gold = _gold_ids(example)
         if not ((example.planned >= 0).any() and rng.random() < self._config.planned):
             return self._lexicon.decode_rows(self._with_noise(gold, rng))

@@ -115,7 +115,7 @@ class BartWriter(Writer[BartWriterConfig, BartPrompt, BartTarget, BartContext]):
         return prompt.replace(strength=np.array([request.options.strength for request in requests], np.float32))
 
     @override
-    def passages(self, tokens: Int[np.ndarray, " length"]) -> Passages:
+    def detokenise(self, tokens: Int[np.ndarray, " length"]) -> Passages:
         return self._outputs.decode(tokens)
 
     # The model.
@@ -143,14 +143,14 @@ class BartWriter(Writer[BartWriterConfig, BartPrompt, BartTarget, BartContext]):
     @override
     def prefill(self, weights: BartWeights, prompt: BartPrompt, search: Search) -> Prefilled[BartContext]:
         """Runs the encoder. For guidance, each story is also followed without its voice, in a second set of rows."""
-        passages = jnp.sum(prompt.token_mask[:, PHOTO_SLOTS], axis=1)
+        passage_counts = jnp.sum(prompt.token_mask[:, PHOTO_SLOTS], axis=1)
         guidance = None
         if prompt.strength is not None:
             guidance = self.config.guidance_scale * jnp.repeat(prompt.strength, search.width)
             prompt = prompt.with_unvoiced_copy()
         encoding = self.module.bind({"params": weights}).encode(prompt)
         cache = Cache.empty(self._base.module.config, self.dtype, len(prompt.tokens) * search.width, search.group)
-        return Prefilled(BartContext(encoding, guidance), cache, passages)
+        return Prefilled(BartContext(encoding, guidance), cache, passage_counts)
 
     @override
     def step(

@@ -110,7 +110,7 @@ class GlocalWriter(WordWriter[GlocalConfig, GlocalPrompt, GlocalTarget, GlocalCo
         return GlocalPrompt(windows.features, windows.photo_mask, personas)
 
     @override
-    def passages(self, tokens: Int[np.ndarray, " length"]) -> Passages:
+    def detokenise(self, tokens: Int[np.ndarray, " length"]) -> Passages:
         *sentences, _padding = np.split(tokens, np.flatnonzero(tokens == END))
         return [self.decode(sentence) for sentence in sentences]
 
