@@ -52,6 +52,7 @@ def test_several_folders_get_a_story_each(vst, model, album, tmp_path):
     assert "are two albums" in vst(*command, album[0])[2]
 
 
+@pytest.mark.slow
 def test_a_files_name_reaches_any_terminal_as_text(model, album, tmp_path):
     folder = tmp_path / "\x1b]0;title\x07"
     folder.mkdir()

@@ -198,6 +198,7 @@ def test_a_copied_base_model_brings_neither_its_paths_nor_the_users_other_files(
     assert not differences(ModelFolder.load(tmp_path / "model").recipe, stored.recipe)
 
 
+@pytest.mark.slow
 def test_a_workdir_its_data_and_its_model_in_format_version_1_open_and_resume(short_run, data, album, tmp_path):
     workdir, old_data = shutil.copytree(short_run, tmp_path / "run"), shutil.copytree(data, tmp_path / "data")
     siglip = dict.fromkeys(("backbone", "siglip"), str(old_data / "generated/siglip"))

@@ -48,6 +48,7 @@ def test_bart_logits_on_a_padded_batch(name):
     assert_close(run(bart, *reference.bart_inputs(bart.module.config.vocab_size)), expected(name)["logits"])
 
 
+@pytest.mark.slow
 @checkpoints(["bart"], ["facebook/bart-base"])
 def test_greedy_and_beam_search(name):
     bart = pretrained.bart(folder(name))

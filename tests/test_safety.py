@@ -126,6 +126,7 @@ def test_a_story_that_fails_the_filter_is_written_again_under_every_method(model
     assert teller.tell(photos) == again
 
 
+@pytest.mark.slow
 def test_generate_rewrites_only_the_stories_that_fail_and_none_is_returned_if_all_tries_do(
     model, prepared, monkeypatch
 ):

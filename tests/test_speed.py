@@ -102,6 +102,7 @@ def test_ready_weights_are_made_once_for_each_input_and_again_if_damaged(tmp_pat
     assert (tmp_path / "cache/weights/mine").exists()
 
 
+@pytest.mark.slow
 def test_the_gpu_benchmarks_import_only_what_their_documented_packages_bring():
     def canonical(name):
         return name.lower().replace("_", "-")

@@ -136,6 +136,7 @@ def test_a_step_weighs_each_real_token_alike_and_padding_not_at_all(recipe, prep
     jax.tree.map(functools.partial(np.testing.assert_allclose, atol=1e-6), state.params, expected)
 
 
+@pytest.mark.slow
 def test_the_loop_reads_from_the_device_only_when_it_logs(short, data, tmp_path, monkeypatch):
     device_get = mock.Mock(wraps=jax.device_get)
     monkeypatch.setattr(jax, "device_get", device_get)
@@ -204,6 +205,7 @@ def test_how_plans_are_made_may_change_on_resume_only_if_the_writer_does_not_lea
         resume_with_other_plans(0.5)
 
 
+@pytest.mark.slow
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_checkpoint(short, data, tmp_path, monkeypatch):
     make_batch = Feed.batch
 
