@@ -83,11 +83,9 @@ def test_a_photo_with_none_of_its_first_tags_in_the_clique_gets_the_likeliest():
     assert plan.concepts[:3] == [["word0x7", "word0x0"], ["word1x9", "word1x2"], ["word2x1"]]
 
 
-def test_nan_maps_and_no_candidates_are_clear_errors():
+def test_nan_maps_are_a_clear_error():
     with pytest.raises(UserError, match="NaN"):
         clique_plan(CANDIDATES, np.full((500, 500), np.nan), np.ones((5, 100)), BUNDLED)
-    with pytest.raises(UserError, match="no candidate"):
-        clique_plan([[]] * 5, np.zeros((500, 500)), np.zeros((5, 100)), BUNDLED)
 
 
 def test_the_bundled_model_spends_its_nodes_on_distinct_words_and_the_papers_does_not():

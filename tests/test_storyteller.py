@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import re
 import shutil
@@ -6,8 +7,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from vst_jax import Storyteller, UserError
+from vst_jax import Inspector, Storyteller, UserError
+from vst_jax.pipeline import Pipeline, Task
 from vst_jax.training import smoke
+from vst_jax.types.options import Options
 
 THINGS = ["goat", "barn", "apple", "horse", "fence"]
 
@@ -130,3 +133,17 @@ def test_an_excluded_word_leaves_the_plan_of_a_selector_that_ignores_the_candida
     story = teller.tell(album)
     word = next(word for words in story.concepts for word in words if word in smoke.THINGS)
     assert not any(word in words for words in teller.retell(story, exclude=word).concepts)
+
+
+def test_a_story_with_no_known_tag_gets_an_empty_plan_and_does_not_stop_its_batch(model, prepared):
+    pipeline = Pipeline.load(model)
+    example = prepared.split("val")[0]
+    window = example.window
+    untagged = pipeline.lexicon.window(
+        window.features, window.roles, np.full_like(window.tags, -1), pipeline.recipe.data
+    )
+    empty, usual = pipeline.select([Task(untagged, Options()), Task(window, Options())])
+    assert empty.concepts == [[]] * 5
+    assert all(usual.concepts)
+    with pytest.raises(UserError, match="none of their tags"):
+        Inspector.load(model).maps(dataclasses.replace(example, window=untagged))

@@ -108,7 +108,8 @@ class Inspector:
 
     def _maps(self, window: Window) -> Maps:
         [plan] = self._selector.select(self._weights, [window], [0])
-        assert plan.maps, "MCSM always gives maps"
+        if not plan.maps:
+            raise UserError("these photos have no maps, since none of their tags is in the model's vocabulary")
         return plan.maps
 
     def _attention(self, window: Window) -> Float[np.ndarray, "layers heads gat_nodes gat_nodes"]:

@@ -102,7 +102,7 @@ class Pipeline:
             min_drafts: The number of different drafts that are wanted for each.
             placeholders: Allow VIST's "[male]" and "location".
         """
-        batch_size = for_backend([_CPU_BATCH], [_ACCELERATOR_BATCH])[0] * self.devices.count
+        batch_size = for_backend(_CPU_BATCH, _ACCELERATOR_BATCH) * self.devices.count
         batches = itertools.batched(tasks, batch_size)
         for batch, plans in prefetch_map(lambda batch: (batch, self.select(batch)), batches):
             yield from self.write(batch, plans, min_drafts, placeholders)

@@ -15,7 +15,8 @@ def parse(values: flags.FlagValues, argv: list[str], usage: str | None, takes_ar
     With `--help`, it prints `usage` and the flags, and ends the program.
     """
     if not {"-h", "--help", "-help"}.isdisjoint(argv):
-        print(usage, "", *(_describe(values[name]) for name in sorted(values)), sep="\n")
+        names = sorted(values, key=lambda name: ("." in name, name))  # The long list of settings comes last.
+        print(usage, "", *(_describe(values[name]) for name in names), sep="\n")
         sys.exit(0)
     if takes_arguments:
         argv = [f"./{word}" if _is_file_with_a_dash(word, values) else word for word in argv]

@@ -54,9 +54,9 @@ def main(argv: list[str]) -> None:
         teller = Storyteller.load(
             model.folder.value, selector=model.selector.value, writer=model.writer.value, **decoding.overrides()
         )
-        stories: list[Story] = []
+        separator = ""
         for album in albums:
-            stories += teller.tell_samples(
+            stories = teller.tell_samples(
                 album,
                 samples.value,
                 persona.value,
@@ -65,14 +65,16 @@ def main(argv: list[str]) -> None:
                 exclude=exclude.value,
                 strength=strength.value,
             )
-        if write_page:
-            write_page(report.story_page(stories[0]))
+            if write_page:
+                write_page(report.story_page(stories[0]))
+            # Each album's stories are printed at once, so that a mistake in a later album does not lose them.
+            for story in stories:
+                print(_as_json(story) if as_json.value else separator + _as_text(story), flush=True)
+                separator = "-" * 40 + "\n\n"
 
-    if as_json.value:
-        for story in stories:
-            print(json.dumps({name: getattr(story, name) for name in _JSON_FIELDS}))
-    else:
-        print(*map(_as_text, stories), sep="\n" + "-" * 40 + "\n\n")
+
+def _as_json(story: "Story") -> str:
+    return json.dumps({name: getattr(story, name) for name in _JSON_FIELDS})
 
 
 def _as_text(story: "Story") -> str:

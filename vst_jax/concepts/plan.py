@@ -42,8 +42,6 @@ def clique_plan(
         raise UserError("the correlation maps hold NaN or infinity; the selector's weights or its input are damaged")
     words = np.array([row + [""] * (m_i.shape[1] - len(row)) for row in candidates])
     eligible = words != ""
-    if not eligible.any():
-        raise UserError("these photos have no candidate concepts: none of their tags is in the model's vocabulary")
     if config.distinct:
         eligible &= plan_additions.likeliest_nodes(words, m_i)
 

@@ -113,7 +113,7 @@ def decode(
     batch = len(rules.passage_counts)
     tokens = jnp.full((batch, search.width, length + 1), -1).at[..., 0].set(start)
 
-    def advance(state: State) -> State:
+    def write_one_token(state: State) -> State:
         last_tokens = jnp.maximum(state.tokens[..., state.position], 0)  # A finished sample has -1 there.
         passages_closed = rules.vocabulary.count_passages(state.tokens)
         logits, cache = step(state.cache, last_tokens.ravel(), state.position, passages_closed.ravel())
@@ -136,5 +136,5 @@ def decode(
         limit = length * stage // stages
         if grown:
             state = state.replace(cache=grown(state.cache, limit))
-        state = jax.lax.while_loop(functools.partial(goes_on, limit), advance, state)
+        state = jax.lax.while_loop(functools.partial(goes_on, limit), write_one_token, state)
     return search.result(state)[..., 1:]

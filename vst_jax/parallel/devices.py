@@ -68,7 +68,9 @@ class Devices:
         # Without `check_vma`, the gradient of a shared input stays on its device, and is summed only when asked.
         return jax.shard_map(function, mesh=self.mesh, in_specs=(_WHOLE, _BY_ROW), out_specs=out, check_vma=False)
 
-    def compile_step(self, step: Callable[[PyTree, PyTree, PyTree], tuple[PyTree, PyTree]]) -> Any:
+    def compile_step[State, Shared, Rows, Metrics](
+        self, step: Callable[[State, Shared, Rows], tuple[State, Metrics]]
+    ) -> Callable[[State, Shared, Rows], tuple[State, Metrics]]:
         """Compiles `step(state, shared, rows)`, which returns the next state and its metrics.
 
         The next state takes over the memory of the last.
@@ -83,15 +85,21 @@ class Devices:
 
         return jax.jit(placed, donate_argnums=0)
 
-    def compile_sum(self, function: Callable[[PyTree, PyTree], PyTree]) -> Any:
+    def compile_sum[Shared, Rows, Result](
+        self, function: Callable[[Shared, Rows], Result]
+    ) -> Callable[[Shared, Rows], Result]:
         """Compiles `function(shared, rows)`, which returns the same on all devices, such as a sum over them."""
         return jax.jit(self.shard_map(function))
 
-    def compile_rows(self, function: Callable[[PyTree, PyTree], PyTree]) -> Any:
+    def compile_rows[Shared, Rows, Result](
+        self, function: Callable[[Shared, Rows], Result]
+    ) -> Callable[[Shared, Rows], Result]:
         """Compiles `function(shared, rows)`, which returns a row for each row. No device waits for another's loops."""
         return jax.jit(self.shard_map(function, _BY_ROW))
 
-    def map_rows(self, compiled: Callable[..., PyTree], shared: PyTree, batch: PyTree, sizes: Sequence[int]) -> PyTree:
+    def map_rows[Shared, Rows, Result](
+        self, compiled: Callable[[Shared, Rows], Result], shared: Shared, batch: Rows, sizes: Sequence[int]
+    ) -> Result:
         """Runs a compiled row-wise function on any number of rows, in chunks of a few fixed sizes.
 
         Args:
@@ -165,15 +173,21 @@ class PmapDevices(Devices):
         return jax.pmap(function, AXIS, devices=self._devices, **axes)
 
     @override
-    def compile_step(self, step: Callable[[PyTree, PyTree, PyTree], tuple[PyTree, PyTree]]) -> Any:
+    def compile_step[State, Shared, Rows, Metrics](
+        self, step: Callable[[State, Shared, Rows], tuple[State, Metrics]]
+    ) -> Callable[[State, Shared, Rows], tuple[State, Metrics]]:
         return self._pmap(step, in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
 
     @override
-    def compile_sum(self, function: Callable[[PyTree, PyTree], PyTree]) -> Any:
+    def compile_sum[Shared, Rows, Result](
+        self, function: Callable[[Shared, Rows], Result]
+    ) -> Callable[[Shared, Rows], Result]:
         return self._pmap(function, in_axes=(None, 0), out_axes=None)
 
     @override
-    def compile_rows(self, function: Callable[[PyTree, PyTree], PyTree]) -> Any:
+    def compile_rows[Shared, Rows, Result](
+        self, function: Callable[[Shared, Rows], Result]
+    ) -> Callable[[Shared, Rows], Result]:
         return self._pmap(function, in_axes=(None, 0))
 
     @override
@@ -225,6 +239,6 @@ def cache_compilations() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
-def for_backend(on_cpu: Sequence[Any], on_accelerator: Sequence[Any]) -> Sequence[Any]:
+def for_backend[Sizes](on_cpu: Sizes, on_accelerator: Sizes) -> Sizes:
     """Chooses batch sizes: large ones fall out of a CPU's cache, and small ones leave an accelerator idle."""
     return on_cpu if jax.default_backend() == "cpu" else on_accelerator

@@ -12,7 +12,7 @@ import re
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -108,7 +108,7 @@ def leads() -> bool:
     return jax.process_index() == 0
 
 
-def own_share(items: Any) -> Any:
+def own_share[Item](items: Sequence[Item]) -> Sequence[Item]:
     """Returns this host's part of a sequence that all hosts have."""
     return items[jax.process_index() :: jax.process_count()]
 

@@ -118,7 +118,7 @@ class Classifier(Component[ClassifierConfig, LabelledText, ClassifierInputs]):
         weights = devices.replicate((params, self.constants))
 
         def run(pieces: np.ndarray) -> np.ndarray:
-            return devices.map_rows(compiled, weights, pieces, _BATCH_SIZES)
+            return np.asarray(devices.map_rows(compiled, weights, pieces, _BATCH_SIZES))
 
         return map_by_length(run, self.encode(texts), _LENGTHS)
 

@@ -152,6 +152,9 @@ class McsmSelector(LearnedSelector[McsmConfig, McsmInputs, CorrelationMaps]):
 
     @override
     def plan(self, prediction: CorrelationMaps, window: Window) -> Plan:
+        if (window.candidates < 0).all():
+            # None of a --tags file's words for these photos is in the lexicon. One such story must not end a run.
+            return Plan([[] for _ in range(len(window))])
         m_i = np.asarray(prediction.m_i[: len(window)])
         m_c = np.asarray(prediction.m_c[: m_i.size, : m_i.size])
         return clique_plan(self.lexicon.decode_rows(window.candidates), m_c, m_i, self.config.cliques)

@@ -90,7 +90,10 @@ class Storyteller:
     def tell_samples(
         self, photos: Album, samples: int, persona: str | None = None, seed: int = 0, **keywords: Unpack[Keywords]
     ) -> list[Story]:
-        """Tells `samples` different stories for one album, from one plan. The other arguments are those of `tell`."""
+        """Tells `samples` different stories for one album, from one plan.
+
+        If the model cannot write that many, some are repeated. The other arguments are those of `tell`.
+        """
         options = AlbumOptions.parse(self._pipeline, persona, seed, samples, **keywords)
         [stories] = self._tell([self._vision.see(list_album(photos))], options)
         return stories

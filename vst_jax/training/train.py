@@ -70,7 +70,8 @@ def _train_parts(recipe: Recipe, prepared: Prepared, setup: Setup, run: Run) -> 
     selector_params = run.fit(setup.selector, training, validation, setup.selector_params)
     setup.parts["selector"] = Part(selector_params, setup.selector.words)
 
-    training_plans = validation_plans = None
+    training_plans = None
+    validation_plans = None
     if recipe.writer.planned:
         training_plans = plan_stories(setup.selector, selector_params, training)
         validation_plans = plan_stories(setup.selector, selector_params, validation)

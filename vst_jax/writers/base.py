@@ -198,7 +198,7 @@ class Writer[Config: WriterConfig, Prompt, Target, Context](Component[Config, Ex
         if config.method == "counted":
             return Counted(min_drafts, config.draws)
         if config.method == "greedy":
-            return Greedy(min_drafts)
+            return Greedy()  # Any further stories come from the rewrites, which are sampled.
         samples = min_drafts
         if config.candidates > 1:
             # To choose among them, there must be at least twice as many samples as stories.
@@ -216,7 +216,7 @@ class Writer[Config: WriterConfig, Prompt, Target, Context](Component[Config, Ex
             self.compiled_generate(placeholders), (weights, search), inputs, sizes
         )
         drafts = []
-        for samples, request in zip(tokens, requests, strict=True):
+        for samples, request in zip(np.asarray(tokens), requests, strict=True):
             raw_texts = [self.detokenise(sample)[: len(request.window)] for sample in samples]
             texts = [[prose.finish(passage) for passage in passages] for passages in raw_texts]
             drafts.append([text for text in texts if passes_filter(text, request.options)])

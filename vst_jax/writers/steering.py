@@ -47,7 +47,7 @@ def plan_bias(encode: Encode, requests: Sequence[Request], lexicon: Lexicon, rec
     passages: dict[tuple[int, int], dict[int, tuple[float, int]]] = {}
     for story, request in enumerate(requests):
         for photo, words in enumerate(_boosted_words(request, lexicon, recipe)):
-            forms = passages[story, photo] = {}
+            forms = passages.setdefault((story, photo), {})
             for number, word in enumerate(words, 1):
                 bias = recipe.decoding.plan_boost * lexicon.rarity(word, recipe.data)
                 for form in map(encode, lexicon.all_forms(word)):
