@@ -185,9 +185,10 @@ def test_more_padding_changes_no_loss(study, prepared, name, part):
     wider = jax.tree.map_with_path(with_more_padding, inputs)
     assert len(widened_paths) >= 2
     loss = jax.jit(component.loss)
-    losses = np.array(loss(params, component.constants, inputs, {}))
-    wider_losses = np.array(loss(params, component.constants, wider, {}))
-    np.testing.assert_allclose(losses, wider_losses[:, :8], rtol=1e-3, atol=1e-5)
+    losses = loss(params, component.constants, inputs, {})
+    wider_losses = loss(params, component.constants, wider, {})
+    np.testing.assert_allclose(losses.totals, wider_losses.totals[:8], rtol=1e-3, atol=1e-5)
+    np.testing.assert_array_equal(losses.counts, wider_losses.counts[:8])
 
 
 @pytest.mark.slow
