@@ -19,12 +19,12 @@ from vst_jax.components import BatchInfo, Losses, Rngs, token_losses
 from vst_jax.config import WINDOW
 from vst_jax.decoding.loop import Search
 from vst_jax.parallel.padding import padded
-from vst_jax.types.drafts import Passages, Request
+from vst_jax.types.drafts import Request
 from vst_jax.types.examples import Example
 from vst_jax.types.trees import Params, PyTree
 from vst_jax.types.windows import WindowBatch
 from vst_jax.writers import Prefilled, TokenBudget, WriterInputs
-from vst_jax.writers.word_writer import END, WordWriter, WordWriterConfig, shifted_right
+from vst_jax.writers.word_writer import WordWriter, WordWriterConfig, shifted_right
 
 BigramInputs = WriterInputs[WindowBatch, np.ndarray]  # The target has a row of tokens for each photo.
 
@@ -66,10 +66,6 @@ class Bigram(WordWriter[BigramConfig, WindowBatch, np.ndarray, Array]):
     @override
     def prompt(self, requests: Sequence[Request], length: int) -> WindowBatch:
         return WindowBatch.stack([request.window for request in requests])
-
-    @override
-    def detokenise(self, tokens: np.ndarray) -> Passages:
-        return [self.decode(sentence) for sentence in np.split(tokens, np.flatnonzero(tokens == END))[:-1]]
 
     # The model needs only the photos' features. Its cache is unused, but must have a row for each sample.
 

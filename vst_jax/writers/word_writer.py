@@ -16,6 +16,7 @@ from vst_jax.config import WINDOW, WriterConfig
 from vst_jax.config.settings import DropoutRate
 from vst_jax.decoding.rules import Vocabulary
 from vst_jax.text import prose, safety, treebank
+from vst_jax.types.drafts import Passages
 from vst_jax.types.examples import Example
 from vst_jax.types.trees import AnyArray
 from vst_jax.writers.base import Writer
@@ -62,6 +63,11 @@ class WordWriter[Config: WordWriterConfig, Prompt, Target, Context](Writer[Confi
     def decode(self, tokens: Int[np.ndarray, " tokens"]) -> str:
         """Returns one sentence's tokens as prose."""
         return treebank.detokenise(self.words[token] for token in tokens if token > END)
+
+    @override
+    def detokenise(self, tokens: Int[np.ndarray, " length"]) -> Passages:
+        *sentences, _padding = np.split(tokens, np.flatnonzero(tokens == END))
+        return [self.decode(sentence) for sentence in sentences]
 
     @override
     def vocabulary(self, placeholders: bool) -> Vocabulary:

@@ -20,7 +20,7 @@ from vst_jax.nn.layers import product
 from vst_jax.parallel.padding import bucket, padded
 from vst_jax.personas.classifier import Classifier, cross_entropies
 from vst_jax.personas.table import NO_PERSONAS, Personas
-from vst_jax.types.drafts import Passages, Request
+from vst_jax.types.drafts import Request
 from vst_jax.types.examples import Example
 from vst_jax.types.options import NO_PERSONA
 from vst_jax.types.trees import Params, PyTree
@@ -28,7 +28,7 @@ from vst_jax.types.windows import WindowBatch
 from vst_jax.writers.base import Prefilled, TokenBudget
 from vst_jax.writers.glocal.config import GlocalConfig
 from vst_jax.writers.glocal.network import GlocalInputs, GlocalNetwork, GlocalPrompt, GlocalTarget, PersonaVectors
-from vst_jax.writers.word_writer import END, WordWriter
+from vst_jax.writers.word_writer import WordWriter
 
 _STORY_LENGTHS = (64, 80, 96, 128, 256, 512, 1024)  # A target is padded to one of these.
 
@@ -108,11 +108,6 @@ class GlocalWriter(WordWriter[GlocalConfig, GlocalPrompt, GlocalTarget, GlocalCo
         windows = WindowBatch.stack([request.window for request in requests])
         personas = np.array([request.options.persona for request in requests], np.int32)
         return GlocalPrompt(windows.features, windows.photo_mask, personas)
-
-    @override
-    def detokenise(self, tokens: Int[np.ndarray, " length"]) -> Passages:
-        *sentences, _padding = np.split(tokens, np.flatnonzero(tokens == END))
-        return [self.decode(sentence) for sentence in sentences]
 
     @override
     def decoding_weights(self, params: Params) -> tuple[Params, PersonaVectors]:
