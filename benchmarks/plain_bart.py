@@ -51,9 +51,10 @@ def generate(
     encoder = module.bind({"params": params})
     memory = encoder.encode(encoder.embed(source), mask)
 
-    def step(cache: Cache, tokens: Array, position: Array, _passage: Array) -> tuple[Array, Cache | None]:
+    def step(cache: Cache, tokens: Array, position: Array, _passage: Array) -> tuple[Array, Cache]:
         decoder = module.bind({"params": params})
         x, new_cache = decoder.decode(decoder.embed(tokens[:, None]), memory, mask, cache, position)
+        assert new_cache is not None
         return head_logits(params["head"], x[:, 0]), new_cache
 
     processors: list[LogitProcessor] = [NoRepeatNgram(no_repeat_ngram)] if no_repeat_ngram else []

@@ -33,7 +33,7 @@ LENGTHS = Lengths(target=128, prompt=128)  # These are the tokens of a long stor
 _SIGLIP_WIDTH = 768
 _RESNET_WIDTH = 2048
 
-StoryComponent = Component[Any, Example, PyTree]  # A selector or a writer.
+StoryComponent = Component[Any, Example, PyTree, PyTree]  # A selector or a writer.
 
 
 def _blank_lexicon(feature_width: int) -> Lexicon:
@@ -146,7 +146,7 @@ def placed(tree: PyTree, devices: Devices, how: Literal["state", "shared", "rows
 
 def last_stage(
     component: StoryComponent, devices: Devices
-) -> tuple[Any, tuple[TrainState, FixedState, TrainBatch[PyTree]]]:
+) -> tuple[Any, tuple[TrainState, FixedState[PyTree], TrainBatch[PyTree]]]:
     """Returns the jitted training step of a component's last stage, and the shapes of its arguments."""
     schedule = component.stages()[-1].schedule
     params, constants = weights(component)

@@ -20,7 +20,7 @@ from vst_jax.nn import lora
 from vst_jax.parallel.devices import one_device
 from vst_jax.training.state import FixedState, TrainBatch, TrainState
 from vst_jax.training.steps import optimiser, training_step
-from vst_jax.types.trees import AnyArray, Params, PyTree
+from vst_jax.types.trees import AnyArray, Params
 
 TOKENS = 64  # The source has this many tokens, and so has the target.
 DROPOUT = 0.1
@@ -36,7 +36,7 @@ class TokenPairs(NamedTuple):
     target: Int[AnyArray, "batch length"]
 
 
-class Ours(Component[None, None, TokenPairs]):
+class Ours(Component[None, None, TokenPairs, None]):
     """Our side of the benchmark: the product's own step, around a BART with no photos and its whole vocabulary.
 
     That step needs only a component's loss, so this one has no settings and no environment. With a `rank` of zero,
@@ -61,10 +61,10 @@ class Ours(Component[None, None, TokenPairs]):
         tx = optimiser(schedule, 1000)
         self._step = training_step(self, tx, schedule, self._devices)
         self._state = self._devices.place_state(TrainState(params, tx.init(params), step=np.array(0, np.int32)))
-        self._fixed = self._devices.replicate(FixedState(frozen_params, constants={}, seed=np.array(0, np.uint32)))
+        self._fixed = self._devices.replicate(FixedState(frozen_params, constants=None, seed=np.array(0, np.uint32)))
 
     @override
-    def loss(self, params: Params, constants: PyTree, inputs: TokenPairs, rngs: Rngs) -> Losses:
+    def loss(self, params: Params, constants: None, inputs: TokenPairs, rngs: Rngs) -> Losses:
         variables = {"params": params["bart"], "lora": lora.scaled(params.get("lora", {}), LORA_SCALE)}
         previous = jnp.roll(inputs.target, 1, axis=1).at[:, 0].set(self._module.config.decoder_start_token_id)
         logits = self._module.apply(variables, inputs.source, inputs.source > 0, previous, rngs=rngs)

@@ -33,3 +33,13 @@ def test_every_package_is_listed_for_installing():
     project = tomllib.loads((ROOT.parent / "pyproject.toml").read_text("utf-8"))
     packages = {".".join(path.parent.relative_to(ROOT.parent).parts) for path in SOURCES}
     assert packages | {"vst_jax.configs"} == set(project["tool"]["setuptools"]["packages"])
+
+
+def test_the_main_path_names_no_untyped_value():
+    """Only the leaves of a Flax module's `Params` are of no fixed type there."""
+    folders = ("storytelling", "selectors", "writers", "components", "decoding")
+    files = ["pipeline.py", "config/kinds.py", *(f"training/{name}.py" for name in ("train", "loop", "feed", "steps"))]
+    main_path = [path for folder in folders for path in (ROOT / folder).rglob("*.py")] + [ROOT / name for name in files]
+    for path in main_path:
+        names = {node.id for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.Name)}
+        assert names.isdisjoint({"Any", "PyTree"}), path

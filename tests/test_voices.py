@@ -144,7 +144,7 @@ def test_ranking_prefers_agreement_and_drops_repeats_and_made_up_words(prepared)
     assert (np.argmin(scores), np.argmax(scores)) == (3, 0)
     assert scores[2] < scores[0] > scores[4]
     scored = [Scored(draft, score) for draft, score in zip(drafts, scores, strict=True)]
-    assert freshest(scored, drafts[0], 1.0).passages != drafts[0]
+    assert freshest(scored, drafts[0], RankingConfig()).passages != drafts[0]
 
 
 def test_ranking_prefers_what_the_selector_expects_and_the_person_in_the_photo():

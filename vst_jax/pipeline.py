@@ -27,7 +27,7 @@ from vst_jax.text import safety
 from vst_jax.types.drafts import Drafts, Request
 from vst_jax.types.options import Options
 from vst_jax.types.plans import Plan
-from vst_jax.types.trees import PyTree
+from vst_jax.types.trees import Weights
 from vst_jax.types.windows import Window
 from vst_jax.writers.base import make_writer
 
@@ -127,7 +127,7 @@ class Pipeline:
         return [Drafts(task.window, plan, drafts) for task, plan, drafts in zip(tasks, plans, all_drafts, strict=True)]
 
     @functools.cached_property
-    def _writer_weights(self) -> PyTree:
+    def _writer_weights(self) -> Weights[object]:
         weights.check(self.recipe.writer.base_model(), self.folder.fingerprints, "writer")
         return self.devices.replicate(self.writer.cached_decoding_weights(self.folder.parts["writer"].arrays))
 

@@ -21,7 +21,7 @@ from vst_jax.decoding.loop import Search
 from vst_jax.parallel.padding import padded
 from vst_jax.types.drafts import Request
 from vst_jax.types.examples import Example
-from vst_jax.types.trees import Params, PyTree
+from vst_jax.types.trees import Params, Weights
 from vst_jax.types.windows import WindowBatch
 from vst_jax.writers import Prefilled, TokenBudget, WriterInputs
 from vst_jax.writers.word_writer import WordWriter, WordWriterConfig, shifted_right
@@ -51,7 +51,7 @@ class BigramNetwork(nn.Module):
         return nn.Dense(self.vocabulary)(nn.gelu(x))
 
 
-class Bigram(WordWriter[BigramConfig, WindowBatch, np.ndarray, Array]):
+class Bigram(WordWriter[BigramConfig, WindowBatch, np.ndarray, None, Array]):
     """Writes with a bigram model. `WordWriter` brings the vocabulary, and `Writer` the logit processors."""
 
     config_class = BigramConfig
@@ -70,7 +70,7 @@ class Bigram(WordWriter[BigramConfig, WindowBatch, np.ndarray, Array]):
     # The model needs only the photos' features. Its cache is unused, but must have a row for each sample.
 
     @override
-    def prefill(self, weights: PyTree, prompt: WindowBatch, search: Search) -> Prefilled[Array]:
+    def prefill(self, weights: Weights[None], prompt: WindowBatch, search: Search) -> Prefilled[Array, Array]:
         features = jnp.repeat(prompt.features, search.width, axis=0)
         return Prefilled(
             context=features, cache=jnp.zeros(len(features)), passage_counts=jnp.sum(prompt.photo_mask, axis=1)
@@ -78,12 +78,11 @@ class Bigram(WordWriter[BigramConfig, WindowBatch, np.ndarray, Array]):
 
     @override
     def step(
-        self, weights: PyTree, context: Array, cache: Array, tokens: Array, position: Array, passage: Array
+        self, weights: Weights[None], context: Array, cache: Array, tokens: Array, position: Array, passage: Array
     ) -> tuple[Array, Array]:
-        params, _constants = weights
         photo = jnp.minimum(passage, WINDOW - 1)  # A finished sample is past its last passage.
         features = context[jnp.arange(len(tokens)), photo]
-        return self.module.bind({"params": params})(features, photo, tokens), cache
+        return self.module.bind({"params": weights.params})(features, photo, tokens), cache
 
     @property
     @override
@@ -110,5 +109,5 @@ class Bigram(WordWriter[BigramConfig, WindowBatch, np.ndarray, Array]):
         return dict(self.module.init(key, *self._arguments(inputs))["params"])
 
     @override
-    def loss(self, params: Params, constants: PyTree, inputs: BigramInputs, rngs: Rngs) -> Losses:
+    def loss(self, params: Params, constants: None, inputs: BigramInputs, rngs: Rngs) -> Losses:
         return token_losses(self.module.bind({"params": params})(*self._arguments(inputs)), inputs.target)

@@ -13,7 +13,7 @@ from pydantic import PositiveInt
 from vst_jax.config import SelectorConfig
 from vst_jax.selectors import Selector
 from vst_jax.types.plans import Plan
-from vst_jax.types.trees import PyTree
+from vst_jax.types.trees import Weights
 from vst_jax.types.windows import Window
 
 
@@ -25,11 +25,11 @@ class TopTagsConfig(SelectorConfig):
     count: PositiveInt = 2  # The number of tags for each photo.
 
 
-class TopTags(Selector[TopTagsConfig, None]):
+class TopTags(Selector[TopTagsConfig, None, None]):
     """Takes each photo's best tags as its concepts."""
 
     config_class = TopTagsConfig
 
     @override
-    def select(self, weights: PyTree, windows: Sequence[Window], seeds: Sequence[int]) -> list[Plan]:
+    def select(self, weights: Weights[None], windows: Sequence[Window], seeds: Sequence[int]) -> list[Plan]:
         return [Plan(self.lexicon.decode_rows(window.tags[:, : self.config.count])) for window in windows]

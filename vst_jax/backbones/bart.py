@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 
 from vst_jax.nn.layers import BLOCK, MASKED, KeysValues, Linear, dropout, keys_values, project
 from vst_jax.nn.transformer import Layer, layer_norm
-from vst_jax.types.trees import PyTree
+from vst_jax.types.trees import Params
 
 POSITION_OFFSET = 2  # BART's position table starts with two unused rows.
 
@@ -183,7 +183,7 @@ class Bart(nn.Module):
         return self.logits(x)
 
 
-def decoding_head(params: PyTree, kept: np.ndarray, dtype: str) -> PyTree:
+def decoding_head(params: Params, kept: np.ndarray, dtype: str) -> Params:
     """Returns the output layer of the `kept` tokens for `head_logits`, laid out as decoding reads it fastest."""
     padding = (0, -len(kept) % BLOCK)
     return {
@@ -192,6 +192,6 @@ def decoding_head(params: PyTree, kept: np.ndarray, dtype: str) -> PyTree:
     }
 
 
-def head_logits(head: PyTree, x: Float[Array, "rows width"]) -> Float[Array, "rows outputs"]:
+def head_logits(head: Params, x: Float[Array, "rows width"]) -> Float[Array, "rows outputs"]:
     """Applies a `decoding_head`. The logits come in whole blocks, whose padding is masked."""
     return project(x, head["kernel"], head["kernel"].dtype.name) + head["bias"]

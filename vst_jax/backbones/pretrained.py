@@ -18,7 +18,7 @@ from vst_jax.backbones.siglip import TextTower, TowerConfig, VisionTower
 from vst_jax.backbones.weights import Layout
 from vst_jax.errors import UserError
 from vst_jax.storage.files import read_json
-from vst_jax.types.trees import PyTree
+from vst_jax.types.trees import Params
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,11 +30,11 @@ class Pretrained:
     layout: Layout
     inputs: tuple[np.ndarray, ...]  # These are the smallest inputs that the module accepts.
 
-    def random_params(self, key: Array) -> PyTree:
+    def random_params(self, key: Array) -> Params:
         """Returns freshly initialised parameters."""
         return self.module.init(key, *self.inputs)["params"]
 
-    def params(self) -> PyTree:
+    def params(self) -> Params:
         """Reads the checkpoint's parameters."""
         template = jax.eval_shape(self.random_params, jax.random.key(0))
         return weights.load(self.folder, template, self.layout)
@@ -108,7 +108,7 @@ def backbone(name: str, dtype: str = "float32") -> Pretrained:
     return Pretrained(folder, VisionTower(tower_config, dtype), SiglipLayout("vision", tower_config), inputs=(pixels,))
 
 
-def cast_matrices(params: PyTree, dtype: str, *others: str) -> PyTree:
+def cast_matrices(params: Params, dtype: str, *others: str) -> Params:
     """Casts frozen kernels, and the parameters named in `others`, to the type in which they are multiplied.
 
     In bfloat16, each product then reads half as much memory.

@@ -13,14 +13,14 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from vst_jax.storage.files import cache_dir, file_identity, replacing
-from vst_jax.types.trees import PyTree
+from vst_jax.types.trees import Params, PyTree
 
 _SETS_KEPT = 6  # A model uses two sets of weights. Those used longest ago go first.
 _SMALL = 20_000_000  # A checkpoint of fewer bytes is as quick to load as its copy.
 _KEY_DIGITS = 24
 
 
-def cached(base: Path, inputs: PyTree, make: Callable[[], PyTree]) -> PyTree:
+def cached(base: Path, inputs: PyTree, make: Callable[[], Params]) -> Params:
     """Returns the result of `make`, from the cache if it is there.
 
     That result must depend only on the checkpoint in `base` and on `inputs`, a tree of arrays and strings.
@@ -70,7 +70,7 @@ def _checksum(flat: dict[str, np.ndarray]) -> str:
     return str(checksum)
 
 
-def _write(folder: Path, arrays: PyTree) -> None:
+def _write(folder: Path, arrays: Params) -> None:
     """Writes a .npy file for each array, and an index with the checksum and each array's name and type.
 
     Unlike that of safetensors, a .npy file's data is aligned well enough for JAX to use it where it lies.
@@ -84,7 +84,7 @@ def _write(folder: Path, arrays: PyTree) -> None:
         (draft / "names").write_text("\n".join(lines))
 
 
-def _read(folder: Path) -> PyTree:
+def _read(folder: Path) -> Params:
     """Maps the arrays that `_write` stored into memory."""
     checksum, *lines = (folder / "names").read_text().splitlines()
     flat = {}

@@ -15,7 +15,7 @@ from safetensors import SafetensorError, safe_open
 
 from vst_jax.backbones import hub
 from vst_jax.errors import UserError
-from vst_jax.types.trees import PyTree
+from vst_jax.types.trees import Params
 
 
 def fingerprint(name: str) -> str:
@@ -127,7 +127,7 @@ class _Checkpoint:
         return file.get_tensor(stored_name).astype(np.float32, copy=False)
 
 
-def load(folder: Path, template: PyTree, layout: Layout) -> PyTree:
+def load(folder: Path, template: Params, layout: Layout) -> Params:
     """Fills `template`, a tree of shapes, with float32 arrays from the folder's safetensors files."""
     params = {}
     with contextlib.ExitStack() as open_files:
@@ -148,7 +148,7 @@ def _arrange(parts: list[jax.Array], axes: tuple[int, ...], shape: tuple[int, ..
     return jax.numpy.concatenate(parts).transpose(axes).reshape(shape)
 
 
-def export(params: PyTree, layout: Layout) -> dict[str, np.ndarray]:
+def export(params: Params, layout: Layout) -> dict[str, np.ndarray]:
     """Returns the tensors of a checkpoint that holds `params`. It is the inverse of `load`."""
     tensors: dict[str, np.ndarray] = {}
     for path, value in flatten_dict(params).items():

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 from jax import Array
@@ -14,7 +14,7 @@ from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.config import Recipe, Schedule
 from vst_jax.formats.parts import Part
 from vst_jax.parallel.devices import Devices, one_device
-from vst_jax.types.trees import Params, PyTree
+from vst_jax.types.trees import Params
 
 Rngs = dict[str, Array]  # It holds a `dropout` key in training, and nothing otherwise.
 
@@ -57,11 +57,12 @@ class BatchInfo:
     progress: float | None  # The share of the stage that is done, or None in validation.
 
 
-class Component[Config, Item, Inputs]:
+class Component[Config, Item, Inputs, Constants]:
     """A model without its parameters: its methods take them, and those that run on the device are pure.
 
     It has settings of type `Config`, and learns from examples of type `Item`. The host turns a batch of those into
-    `Inputs`, a tree of arrays with one row for each example, from which the device computes the loss.
+    `Inputs`, a tree of arrays with one row for each example, from which the device computes the loss. Beside its
+    parameters, the device may need `Constants`, which is a tree of arrays too, or None.
     """
 
     def __init__(self, config: Config, environment: Environment, words: Sequence[str] = ()) -> None:
@@ -85,9 +86,9 @@ class Component[Config, Item, Inputs]:
         return words
 
     @functools.cached_property
-    def constants(self) -> PyTree:
-        """The arrays that the device needs and that are not learned."""
-        return {}
+    def constants(self) -> Constants:
+        """The arrays that the device needs and that are not learned. By default there are none."""
+        return cast(Constants, None)
 
     def augment(self, example: Item, rng: np.random.Generator) -> Item:
         """Returns a training example with any random changes. Validation examples do not come through here."""
@@ -114,7 +115,7 @@ class Component[Config, Item, Inputs]:
         """Returns new parameters with whatever can be fitted to the examples before the first step."""
         return params
 
-    def loss(self, params: Params, constants: PyTree, inputs: Inputs, rngs: Rngs) -> Losses:
+    def loss(self, params: Params, constants: Constants, inputs: Inputs, rngs: Rngs) -> Losses:
         """Returns each example's loss."""
         raise NotImplementedError
 

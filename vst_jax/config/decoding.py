@@ -58,5 +58,7 @@ class RankingConfig(Settings):
     shown_above: float = 1.5  # A photo shows a word if their standardised cosine is above this.
     absent_below: float = 0.5  # A photo does not show a word if their standardised cosine is below this.
     max_margin: NonNegativeFloat = 2.0  # A cosine counts for no more than this distance from those two thresholds.
+    heard_order: PositiveInt = 3  # The length, in words, of a phrase that counts as heard before.
+    unknown_letters: PositiveInt = 3  # A shorter word never counts as unknown.
     agreement_order: PositiveInt = 3  # Drafts are compared by n-grams up to this length.
     agreement_floor: NonNegativeFloat = 0.05  # This is added to a word's rarity there, so that every n-gram counts.

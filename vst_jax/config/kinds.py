@@ -9,7 +9,7 @@ import dataclasses
 import importlib.metadata
 import pkgutil
 import sys
-from typing import Any, Literal
+from typing import ClassVar, Literal, Protocol, cast
 
 from vst_jax.config.components import ComponentConfig
 from vst_jax.errors import UserError, root_cause
@@ -35,6 +35,12 @@ BUILT_IN: dict[Role, dict[str, str]] = {
 }
 
 
+class Configurable(Protocol):
+    """A selector or a writer, as far as its settings are concerned."""
+
+    config_class: ClassVar[type[ComponentConfig]]
+
+
 def import_named(selector: str | None = None, writer: str | None = None) -> None:
     """Imports the modules of the kinds that the user has named, after which `find` can return their classes."""
     for role, kind in zip(ROLES, (selector, writer), strict=True):
@@ -53,7 +59,7 @@ def _import(role: Role, kind: str) -> None:
         ) from error
 
 
-def find(role: Role, kind: str) -> Any:
+def find(role: Role, kind: str) -> type[Configurable]:
     """Returns the class of a selector or a writer, and imports no code but what is built in or installed for it."""
     if kind in BUILT_IN[role]:
         return pkgutil.resolve_name(BUILT_IN[role][kind])
@@ -84,4 +90,4 @@ def with_kind[Config: ComponentConfig](config: Config, role: Role, kind: str) ->
     config_class = find(role, kind).config_class
     shared_classes = [base for base in config_class.__mro__[:-1] if isinstance(config, base)]
     shared = {field.name: getattr(config, field.name) for base in shared_classes for field in dataclasses.fields(base)}
-    return config_class(**shared | {"kind": kind})
+    return cast(Config, config_class(**shared | {"kind": kind}))

@@ -19,7 +19,7 @@ def _by_kind(role: kinds.Role) -> PlainValidator:
     def validate(values: object) -> ComponentConfig:
         if not isinstance(values, dict) or not isinstance(values.get("kind"), str):
             raise ValueError("these settings name no kind")
-        config_class = kinds.find(role, values["kind"]).config_class
+        config_class: type = kinds.find(role, values["kind"]).config_class
         return adapter(config_class).validate_python(values)
 
     return PlainValidator(validate)

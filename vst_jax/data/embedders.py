@@ -14,7 +14,7 @@ from vst_jax.parallel.padding import map_by_length
 from vst_jax.parallel.threads import thread_map
 from vst_jax.photos.reading import Photo, Preprocessor
 from vst_jax.storage.files import read_json
-from vst_jax.types.trees import AnyArray, PyTree
+from vst_jax.types.trees import AnyArray, Params
 
 _CPU_BATCH_SIZES = (1, 5)
 _ACCELERATOR_BATCH_SIZES = (8, 64)
@@ -39,7 +39,7 @@ class _Embedder:
         self._apply = self._devices.compile_rows(self._forward)
 
     @functools.cached_property
-    def _params(self) -> PyTree:
+    def _params(self) -> Params:
         dtype = self.model.module.dtype
         tower = (type(self.model.module).__name__, dtype)
         params = weight_cache.cached(
@@ -47,7 +47,7 @@ class _Embedder:
         )
         return self._devices.replicate(params)
 
-    def _forward(self, params: PyTree, inputs: AnyArray) -> Array:
+    def _forward(self, params: Params, inputs: AnyArray) -> Array:
         return self.model.module.apply({"params": params}, inputs)
 
     def _embed(self, inputs: np.ndarray, batch_scale: int = 1) -> np.ndarray:
@@ -62,7 +62,7 @@ class PhotoEmbedder(_Embedder):
         super().__init__(pretrained.backbone(name, dtype), devices)
         self.preprocessor = Preprocessor.load(self.model.folder)
 
-    def _forward(self, params: PyTree, inputs: AnyArray) -> Array:
+    def _forward(self, params: Params, inputs: AnyArray) -> Array:
         mean = np.array(self.preprocessor.mean, np.float32)
         std = np.array(self.preprocessor.std, np.float32)
         return super()._forward(params, (inputs / 255 - mean) / std)

@@ -1,5 +1,7 @@
 """The beam search that gives what transformers' does with `early_stopping=False`."""
 
+from typing import cast
+
 import jax
 import jax.numpy as jnp
 from flax import struct
@@ -18,6 +20,10 @@ class _Beams(struct.PyTreeNode):
     running_log_probs: Float[Array, "batch beams"]
     finished_scores: Float[Array, "batch beams"]  # These include the length penalty, and the best is first.
     finished_tokens: Int[Array, "batch beams length"]
+
+
+def _beams(state: State) -> _Beams:
+    return cast(_Beams, state.search)
 
 
 class _Extensions(struct.PyTreeNode):
@@ -69,7 +75,7 @@ class Beam(struct.PyTreeNode):
 
     def result(self, state: State) -> Array:
         """Returns the tokens of each story's best finished beams, best first."""
-        return state.search.finished_tokens
+        return _beams(state).finished_tokens
 
 
 def _extend(state: State, logits: Float[Array, "batch beams vocabulary"], rules: Rules) -> _Extensions:
@@ -80,7 +86,7 @@ def _extend(state: State, logits: Float[Array, "batch beams vocabulary"], rules:
     offered_logits, offered_tokens = _top_k(rules.apply(logits, state.tokens, state.position), offers_per_beam)
     must_end = rules.room(state.tokens, state.position) <= 0
     log_normaliser = jnp.where(must_end, 0, jax.nn.logsumexp(logits, axis=-1))  # A forced end costs nothing.
-    offered_log_probs = offered_logits + (state.search.running_log_probs - log_normaliser)[..., None]
+    offered_log_probs = offered_logits + (_beams(state).running_log_probs - log_normaliser)[..., None]
 
     log_probs, chosen = jax.lax.top_k(offered_log_probs.reshape(batch, -1), 2 * beams)
     parents = chosen // offers_per_beam
@@ -99,8 +105,8 @@ def _best_finished(
     is_allowed = extensions.log_probs > MASKED / 2
     is_accepted = extensions.is_finished & is_leading & is_allowed & ~state.done[:, None]
     new_scores = jnp.where(is_accepted, extensions.log_probs / penalty, MASKED)
-    scores, best = jax.lax.top_k(jnp.concatenate([state.search.finished_scores, new_scores], axis=1), beams)
-    tokens = jnp.concatenate([state.search.finished_tokens, extensions.tokens], axis=1)
+    scores, best = jax.lax.top_k(jnp.concatenate([_beams(state).finished_scores, new_scores], axis=1), beams)
+    tokens = jnp.concatenate([_beams(state).finished_tokens, extensions.tokens], axis=1)
     return scores, tokens[story, best]
 
 

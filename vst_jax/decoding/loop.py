@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Protocol, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -11,14 +11,20 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from vst_jax.decoding.rules import Rules
-from vst_jax.types.trees import PyTree
 
 # (cache, last tokens, their position, passages closed) -> (logits, cache), with one row for each sample of each story.
-Step = Callable[
-    [PyTree, Int[Array, " rows"], Array, Int[Array, " rows"]], tuple[Float[Array, "rows vocabulary"], PyTree]
+type Step[Cache] = Callable[
+    [Cache, Int[Array, " rows"], Array, Int[Array, " rows"]], tuple[Float[Array, "rows vocabulary"], Cache]
 ]
 _CACHE_STAGES = 3
 _MIN_ROWS_FOR_STAGES = 32  # With fewer, the stages save less time than they take to compile.
+
+
+class Reorderable(Protocol):
+    """A model's cache, which beam search reorders. An array with a row for each sample is one."""
+
+    def __getitem__(self, rows: Int[Array, " rows"]) -> Self:
+        """Lets each row go on from the history of the named row."""
 
 
 class State(struct.PyTreeNode):
@@ -26,9 +32,9 @@ class State(struct.PyTreeNode):
 
     position: Array  # The place of the last token so far.
     tokens: Int[Array, "batch samples length"]
-    cache: PyTree  # The model's own state. Beam search indexes it with an array of rows.
+    cache: Reorderable  # The model's own state.
     done: Bool[Array, " batch"]
-    search: Any  # The search's own state, as `Search.begin` made it.
+    search: object  # The search's own state, as `Search.begin` made it.
 
 
 class Search(Protocol):
@@ -42,7 +48,7 @@ class Search(Protocol):
     def group(self) -> int:
         """The number of samples that may take over each other's history."""
 
-    def begin(self, tokens: Int[Array, "batch samples length"], keys: Array) -> Any:
+    def begin(self, tokens: Int[Array, "batch samples length"], keys: Array) -> object:
         """Returns the first value of `State.search`, given a random key for each story."""
 
     def advance(self, state: State, logits: Float[Array, "batch samples vocabulary"], rules: Rules) -> State:
@@ -73,7 +79,7 @@ class Sampler(struct.PyTreeNode):
     def advance(self, state: State, logits: Array, rules: Rules) -> State:
         """Writes each unfinished sample's next token, and marks the stories whose samples have all finished."""
         logits = rules.apply(logits, state.tokens, state.position)
-        sample_keys = state.search
+        sample_keys = cast(Array, state.search)
         picked = self.pick(logits.reshape(-1, logits.shape[-1]), sample_keys, state.position)
         next_tokens = jnp.where(rules.finished(state.tokens), -1, picked.reshape(-1, self.width))
         tokens = state.tokens.at[..., state.position + 1].set(next_tokens)
@@ -84,15 +90,15 @@ class Sampler(struct.PyTreeNode):
         return state.tokens
 
 
-def decode(
-    step: Step,
-    cache: PyTree,
+def decode[Cache: Reorderable](
+    step: Step[Cache],
+    cache: Cache,
     start: int,
     length: int,
     rules: Rules,
     search: Search,
     keys: Array,
-    grown: Callable[[PyTree, int], PyTree] | None = None,
+    grown: Callable[[Cache, int], Cache] | None = None,
 ) -> Int[Array, "batch samples length"]:
     """Writes a batch of stories, one token at a time.
 
@@ -116,7 +122,7 @@ def decode(
     def write_one_token(state: State) -> State:
         last_tokens = jnp.maximum(state.tokens[..., state.position], 0)  # A finished sample has -1 there.
         passages_closed = rules.vocabulary.count_passages(state.tokens)
-        logits, cache = step(state.cache, last_tokens.ravel(), state.position, passages_closed.ravel())
+        logits, cache = step(cast(Cache, state.cache), last_tokens.ravel(), state.position, passages_closed.ravel())
         state = search.advance(state.replace(cache=cache), logits.reshape(batch, search.width, -1), rules)
         return state.replace(position=state.position + 1)
 
@@ -135,6 +141,6 @@ def decode(
     for stage in range(1, stages + 1):
         limit = length * stage // stages
         if grown:
-            state = state.replace(cache=grown(state.cache, limit))
+            state = state.replace(cache=grown(cast(Cache, state.cache), limit))
         state = jax.lax.while_loop(functools.partial(goes_on, limit), write_one_token, state)
     return search.result(state)[..., 1:]

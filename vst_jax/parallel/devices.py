@@ -13,7 +13,7 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from vst_jax.parallel.padding import bucket
 from vst_jax.storage.files import cache_dir
-from vst_jax.types.trees import PyTree
+from vst_jax.types.trees import AnyArray
 
 AXIS = "stories"
 _WHOLE = PartitionSpec()
@@ -49,21 +49,21 @@ class Devices:
         whole_axes = [None] * split_axis
         return NamedSharding(self.mesh, PartitionSpec(*whole_axes, AXIS))
 
-    def replicate(self, tree: PyTree) -> PyTree:
+    def replicate[Tree](self, tree: Tree) -> Tree:
         """Puts a copy of each array on each device. Every host must give the same values."""
         return jax.tree.map(lambda x: _place(x, self.sharding()), tree)
 
-    def place_state(self, tree: PyTree) -> PyTree:
+    def place_state[Tree](self, tree: Tree) -> Tree:
         """Puts the training state on the devices, each array as `sharding` says."""
         return jax.tree.map(lambda x: _place(x, self.sharding(x.shape)), tree)
 
-    def shard(self, rows: PyTree) -> PyTree:
+    def shard[Rows](self, rows: Rows) -> Rows:
         """Shards this host's rows over its devices."""
         return jax.make_array_from_process_local_data(NamedSharding(self.mesh, _BY_ROW), rows)
 
-    def shard_map(
-        self, function: Callable[[PyTree, PyTree], PyTree], out: PartitionSpec = _WHOLE
-    ) -> Callable[..., PyTree]:
+    def shard_map[Shared, Rows, Result](
+        self, function: Callable[[Shared, Rows], Result], out: PartitionSpec = _WHOLE
+    ) -> Callable[[Shared, Rows], Result]:
         """Wraps `function(shared, rows)` to run on each device inside a step. By default, all must return the same."""
         # Without `check_vma`, the gradient of a shared input stays on its device, and is summed only when asked.
         return jax.shard_map(function, mesh=self.mesh, in_specs=(_WHOLE, _BY_ROW), out_specs=out, check_vma=False)
@@ -79,7 +79,7 @@ class Devices:
         def keep_sharding(array: jax.Array) -> jax.Array:
             return jax.lax.with_sharding_constraint(array, self.sharding(array.shape))
 
-        def placed(state: PyTree, shared: PyTree, rows: PyTree) -> tuple[PyTree, PyTree]:
+        def placed(state: State, shared: Shared, rows: Rows) -> tuple[State, Metrics]:
             state, metrics = step(state, shared, rows)
             return jax.tree.map(keep_sharding, state), metrics
 
@@ -142,7 +142,7 @@ def _chunk_size(rows_left: int, sizes: Sequence[int]) -> int:
     return size
 
 
-def _take_rows(batch: PyTree, places: np.ndarray) -> PyTree:
+def _take_rows[Rows](batch: Rows, places: np.ndarray) -> Rows:
     return jax.tree.map(lambda array: array[places], batch)
 
 
@@ -159,17 +159,19 @@ class PmapDevices(Devices):
         self.count = len(devices)
 
     @override
-    def shard(self, rows: PyTree) -> PyTree:
+    def shard[Rows](self, rows: Rows) -> Rows:
         by_device = jax.tree.map(lambda x: x.reshape(self.mesh.size, -1, *x.shape[1:]), rows)
         return super().shard(by_device)
 
     @override
-    def shard_map(
-        self, function: Callable[[PyTree, PyTree], PyTree], out: PartitionSpec = _WHOLE
-    ) -> Callable[..., PyTree]:
+    def shard_map[Shared, Rows, Result](
+        self, function: Callable[[Shared, Rows], Result], out: PartitionSpec = _WHOLE
+    ) -> Callable[[Shared, Rows], Result]:
         return function  # Under pmap, the whole step runs on each device already.
 
-    def _pmap(self, function: Callable[..., PyTree], **axes: Any) -> Any:
+    def _pmap[**Arguments, Result](
+        self, function: Callable[Arguments, Result], **axes: Any
+    ) -> Callable[Arguments, Result]:
         return jax.pmap(function, AXIS, devices=self._devices, **axes)
 
     @override
@@ -214,14 +216,14 @@ def one_device() -> Devices:
     return _in_mode(jax.local_devices()[:1], "jit")
 
 
-def _place(array: Any, sharding: NamedSharding) -> jax.Array:
+def _place(array: AnyArray, sharding: NamedSharding) -> jax.Array:
     if sharding.is_fully_addressable:
         return jax.device_put(array, sharding)
     # `device_put` would first send every host's copy to every other, to compare them.
     return jax.make_array_from_callback(array.shape, sharding, array.__getitem__)
 
 
-def fetch(tree: PyTree) -> PyTree:
+def fetch[Tree](tree: Tree) -> Tree:
     """Copies each array into this host's memory. If the state is sharded, every host must call this."""
 
     def whole(array: jax.Array) -> np.ndarray:

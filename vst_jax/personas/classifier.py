@@ -38,7 +38,7 @@ def cross_entropies(logits: Float[Array, "*batch classes"], labels: Int[AnyArray
     return -(jax.nn.log_softmax(logits) * jax.nn.one_hot(labels, logits.shape[-1])).sum(axis=-1)
 
 
-class Classifier(Component[ClassifierConfig, LabelledText, ClassifierInputs]):
+class Classifier(Component[ClassifierConfig, LabelledText, ClassifierInputs, Params]):
     """Several text classifiers that are trained side by side."""
 
     def __init__(self, environment: Environment, count: int, classes: int = 2, stage: str = "classifier") -> None:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from typing import ClassVar, override
+from typing import ClassVar, cast, override
 
 import jax
 import numpy as np
@@ -17,24 +17,24 @@ from vst_jax.parallel.devices import for_backend
 from vst_jax.parallel.threads import thread_map
 from vst_jax.types.examples import Example
 from vst_jax.types.plans import Plan
-from vst_jax.types.trees import Params, PyTree
+from vst_jax.types.trees import Params, Weights
 from vst_jax.types.windows import Window, WindowBatch
 
 _CPU_BATCH_SIZES = (1, 8)
 _ACCELERATOR_BATCH_SIZES = (1, 8, 32)
 
 
-class Selector[Config: SelectorConfig, Inputs](Component[Config, Example, Inputs]):
+class Selector[Config: SelectorConfig, Inputs, Constants](Component[Config, Example, Inputs, Constants]):
     """Makes a plan for each window. One that has nothing to learn sets `config_class` and defines `select`."""
 
     role: ClassVar = "selector"
     config_class: ClassVar[type[SelectorConfig]] = SelectorConfig
 
-    def planning_weights(self, params: Params) -> PyTree:
+    def planning_weights(self, params: Params) -> Weights[Constants]:
         """Returns what `select` takes as its weights, on the devices."""
-        return self.environment.devices.replicate((params, self.constants))
+        return self.environment.devices.replicate(Weights(params, self.constants))
 
-    def select(self, weights: PyTree, windows: Sequence[Window], seeds: Sequence[int]) -> list[Plan]:
+    def select(self, weights: Weights[Constants], windows: Sequence[Window], seeds: Sequence[int]) -> list[Plan]:
         """Returns each window's plan, with a list of concepts for each of its photos.
 
         Args:
@@ -64,7 +64,9 @@ class PhotoEncoderConfig(LearnedSelectorConfig):
     dropout: DropoutRate = 0.2
 
 
-class LearnedSelector[Config: LearnedSelectorConfig, Inputs, Prediction](Selector[Config, Inputs]):
+class LearnedSelector[Config: LearnedSelectorConfig, Inputs, Constants, Prediction](
+    Selector[Config, Inputs, Constants]
+):
     """A network gives each window its `Prediction` on the device, and the host makes a plan of them."""
 
     @override
@@ -75,7 +77,7 @@ class LearnedSelector[Config: LearnedSelectorConfig, Inputs, Prediction](Selecto
     def augment(self, example: Example, rng: np.random.Generator) -> Example:
         return with_feature_noise(example, self.config.feature_noise, rng)
 
-    def predict(self, params: Params, constants: PyTree, windows: WindowBatch) -> Prediction:
+    def predict(self, params: Params, constants: Constants, windows: WindowBatch) -> Prediction:
         """Runs the network on the device, and returns a tree of arrays with one row for each window."""
         raise NotImplementedError
 
@@ -84,22 +86,21 @@ class LearnedSelector[Config: LearnedSelectorConfig, Inputs, Prediction](Selecto
         raise NotImplementedError
 
     @functools.cached_property
-    def compiled_predict(self) -> Callable[[PyTree, WindowBatch], Prediction]:
+    def compiled_predict(self) -> Callable[[Weights[Constants], WindowBatch], Prediction]:
         """The method `predict`, compiled for the devices. It takes the planning weights and a batch."""
 
-        def predict_windows(weights: PyTree, windows: WindowBatch) -> Prediction:
-            params, constants = weights
-            return self.predict(params, constants, windows)
+        def predict_windows(weights: Weights[Constants], windows: WindowBatch) -> Prediction:
+            return self.predict(weights.params, weights.constants, windows)
 
         return self.environment.devices.compile_rows(predict_windows)
 
-    def predict_all(self, weights: PyTree, windows: Sequence[Window]) -> Prediction:
+    def predict_all(self, weights: Weights[Constants], windows: Sequence[Window]) -> Prediction:
         """Returns the prediction for any number of windows, in the host's memory."""
         sizes = for_backend(_CPU_BATCH_SIZES, _ACCELERATOR_BATCH_SIZES)
         return self.environment.devices.map_rows(self.compiled_predict, weights, WindowBatch.stack(windows), sizes)
 
     @override
-    def select(self, weights: PyTree, windows: Sequence[Window], seeds: Sequence[int]) -> list[Plan]:
+    def select(self, weights: Weights[Constants], windows: Sequence[Window], seeds: Sequence[int]) -> list[Plan]:
         predictions = self.predict_all(weights, windows)
 
         def plan_one(index: int) -> Plan:
@@ -109,10 +110,11 @@ class LearnedSelector[Config: LearnedSelectorConfig, Inputs, Prediction](Selecto
         return thread_map(plan_one, range(len(windows)))
 
 
-AnySelector = Selector[SelectorConfig, object]
+AnySelector = Selector[SelectorConfig, object, object]
 
 
 def make_selector(environment: Environment, words: Sequence[str] = ()) -> AnySelector:
     """Returns the selector of the kind that the recipe names."""
     config = environment.recipe.selector
-    return kinds.find("selector", config.kind)(config, environment, words)
+    selector_class = cast(type[AnySelector], kinds.find("selector", config.kind))
+    return selector_class(config, environment, words)

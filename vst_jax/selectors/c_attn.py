@@ -42,7 +42,7 @@ class CAttnConfig(LearnedSelectorConfig):
         return KsConfig(**shared)
 
 
-class AttentionSelector(LearnedSelector[CAttnConfig, RnnInputs, AnyArray]):
+class AttentionSelector(LearnedSelector[CAttnConfig, RnnInputs, Array, AnyArray]):
     """Trains a KS writer, and then picks the candidates on which its attention passes a threshold."""
 
     config_class = CAttnConfig

@@ -11,7 +11,7 @@ from vst_jax.config import SelectorConfig
 from vst_jax.config.settings import RESUMABLE
 from vst_jax.selectors.base import Selector
 from vst_jax.types.plans import Plan
-from vst_jax.types.trees import PyTree
+from vst_jax.types.trees import Weights
 from vst_jax.types.windows import Window
 
 
@@ -23,13 +23,13 @@ class FrequencyConfig(SelectorConfig):
     picks: Annotated[NonNegativeInt, RESUMABLE] = 3  # The number of concepts for each photo.
 
 
-class FrequencySelector(Selector[FrequencyConfig, None]):
+class FrequencySelector(Selector[FrequencyConfig, None, None]):
     """Deals the commonest story words out to the photos, whatever those show."""
 
     config_class = FrequencyConfig
 
     @override
-    def select(self, weights: PyTree, windows: Sequence[Window], seeds: Sequence[int]) -> list[Plan]:
+    def select(self, weights: Weights[None], windows: Sequence[Window], seeds: Sequence[int]) -> list[Plan]:
         commonest = np.argsort(-self.lexicon.story_counts, kind="stable")
         plans = []
         for photos in map(len, windows):

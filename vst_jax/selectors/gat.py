@@ -19,7 +19,7 @@ from vst_jax.config import Recipe
 from vst_jax.nn.layers import MASKED, Linear, product, standardised
 from vst_jax.nn.sequence_encoder import SequenceEncoder
 from vst_jax.selectors.base import PhotoEncoderConfig
-from vst_jax.selectors.node_features import node_features
+from vst_jax.selectors.node_features import NodeFeatureConfig, node_features
 from vst_jax.types.windows import WindowBatch
 
 _NEGATIVE_SLOPE = 0.2  # The slope of the leaky ReLU, as the GAT is defined.
@@ -32,6 +32,7 @@ class GatConfig(PhotoEncoderConfig):
     heads: PositiveInt = 4
     layers: NonNegativeInt = 2
     node_features: bool = False  # Go beyond the paper, and give each node what `node_features.py` knows of it.
+    nodes: NodeFeatureConfig = dataclasses.field(default_factory=NodeFeatureConfig)
 
     @override
     def rules(self, recipe: Recipe) -> dict[str, bool]:
@@ -125,7 +126,7 @@ class GraphEncoder(nn.Module):
             concepts = self._linear("word", embeddings)[candidates]
         if config.node_features:
             # Stored models know this layer as "hints".
-            known = self._linear("hints", node_features(windows, tables.embeddings, tables.story_counts))
+            known = self._linear("hints", node_features(config.nodes, windows, tables.embeddings, tables.story_counts))
             concepts += self._linear("mix", nn.gelu(known + concepts * self._linear("gate", photos)[:, :, None]))
 
         x = jnp.concatenate([photos[:, :, None], concepts], axis=2)

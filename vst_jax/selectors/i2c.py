@@ -23,7 +23,7 @@ from vst_jax.selectors.base import LearnedSelector, PhotoEncoderConfig
 from vst_jax.text.lemmas import concept_ids
 from vst_jax.types.examples import Example
 from vst_jax.types.plans import Plan
-from vst_jax.types.trees import AnyArray, Params, PyTree
+from vst_jax.types.trees import AnyArray, Params
 from vst_jax.types.windows import Window, WindowBatch
 
 
@@ -57,7 +57,7 @@ class I2cInputs(struct.PyTreeNode):
     is_used: Bool[AnyArray, "batch photos words"]
 
 
-class I2cSelector(LearnedSelector[I2cConfig, I2cInputs, AnyArray]):
+class I2cSelector(LearnedSelector[I2cConfig, I2cInputs, None, AnyArray]):
     """Picks each photo's likeliest concepts."""
 
     config_class = I2cConfig
@@ -81,13 +81,13 @@ class I2cSelector(LearnedSelector[I2cConfig, I2cInputs, AnyArray]):
         return jax.jit(self.module.init)(key, inputs.windows)["params"]
 
     @override
-    def loss(self, params: Params, constants: PyTree, inputs: I2cInputs, rngs: Rngs) -> Losses:
+    def loss(self, params: Params, constants: None, inputs: I2cInputs, rngs: Rngs) -> Losses:
         log_probabilities = self.module.bind({"params": params}, rngs=rngs)(inputs.windows)
         is_used = jnp.asarray(inputs.is_used)
         return Losses(-(log_probabilities * is_used).sum(axis=(1, 2)), is_used.sum(axis=(1, 2)))
 
     @override
-    def predict(self, params: Params, constants: PyTree, windows: WindowBatch) -> Int[Array, "batch photos picks"]:
+    def predict(self, params: Params, constants: None, windows: WindowBatch) -> Int[Array, "batch photos picks"]:
         _, word_ids = jax.lax.top_k(self.module.bind({"params": params})(windows), self.config.picks)
         return word_ids
 

@@ -92,7 +92,7 @@ def pairs_of(marks: Bool[AnyArray, "batch photos K"]) -> Bool[Array, "batch node
     return nodes[:, :, None] & nodes[:, None] & ~jnp.eye(nodes.shape[1], dtype=bool)
 
 
-class McsmSelector(LearnedSelector[McsmConfig, McsmInputs, CorrelationMaps]):
+class McsmSelector(LearnedSelector[McsmConfig, McsmInputs, GraphTables, CorrelationMaps]):
     """Picks the best maximal clique of the graph that M_C gives at a threshold."""
 
     config_class = McsmConfig

@@ -11,7 +11,7 @@ from vst_jax.config import SelectorConfig
 from vst_jax.config.settings import RESUMABLE
 from vst_jax.selectors.base import Selector
 from vst_jax.types.plans import Plan
-from vst_jax.types.trees import PyTree
+from vst_jax.types.trees import Weights
 from vst_jax.types.windows import Window
 
 
@@ -23,13 +23,13 @@ class RandConfig(SelectorConfig):
     picks: Annotated[NonNegativeInt, RESUMABLE] = 3  # The number of concepts for each photo.
 
 
-class RandomSelector(Selector[RandConfig, None]):
+class RandomSelector(Selector[RandConfig, None, None]):
     """Picks a few of each photo's candidates at random."""
 
     config_class = RandConfig
 
     @override
-    def select(self, weights: PyTree, windows: Sequence[Window], seeds: Sequence[int]) -> list[Plan]:
+    def select(self, weights: Weights[None], windows: Sequence[Window], seeds: Sequence[int]) -> list[Plan]:
         plans = []
         for window, seed in zip(windows, seeds, strict=True):
             rng = np.random.default_rng(seed)

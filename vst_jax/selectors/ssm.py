@@ -114,7 +114,7 @@ class _LeastPicks(struct.PyTreeNode):
         return mask(logits, is_end, history.passage_words < self.counts[:, None])
 
 
-class SsmSelector(LearnedSelector[SsmConfig, SsmInputs, AnyArray]):
+class SsmSelector(LearnedSelector[SsmConfig, SsmInputs, GraphTables, AnyArray]):
     """Picks the likeliest node again and again, until that is <end>."""
 
     config_class = SsmConfig

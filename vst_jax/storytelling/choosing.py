@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from vst_jax.concepts.lexicon import Lexicon
+from vst_jax.config import RankingConfig
 from vst_jax.storytelling.ranking import Scored, ngrams
 from vst_jax.text.tokenizer import words_and_sentence_ends
 from vst_jax.types.drafts import Drafts, Passages
@@ -20,24 +21,24 @@ class Story(StoryRecord):
         return story_fragment(self)
 
 
-def _phrases(passages: Sequence[str]) -> list[tuple[str, ...]]:
-    return [phrase for passage in passages for phrase in ngrams(words_and_sentence_ends(passage), 3)]
+def _phrases(passages: Sequence[str], order: int) -> list[tuple[str, ...]]:
+    return [phrase for passage in passages for phrase in ngrams(words_and_sentence_ends(passage), order)]
 
 
-def freshest(drafts: Sequence[Scored], earlier: Sequence[str], penalty: float) -> Scored:
+def freshest(drafts: Sequence[Scored], earlier: Sequence[str], config: RankingConfig) -> Scored:
     """Returns the best draft, once each has paid for the passages and phrases that the `earlier` passages have too."""
-    earlier_phrases = set(_phrases(earlier))
+    earlier_phrases = set(_phrases(earlier, config.heard_order))
 
     def worth(draft: Scored) -> float:
-        phrases = _phrases(draft.passages)
+        phrases = _phrases(draft.passages, config.heard_order)
         share_heard = sum(phrase in earlier_phrases for phrase in phrases) / max(len(phrases), 1)
         passages_heard = sum(passage in earlier for passage in draft.passages)
-        return draft.score - penalty * (passages_heard + share_heard)
+        return draft.score - config.heard * (passages_heard + share_heard)
 
     return max(drafts, key=worth)
 
 
-def choose(ranked: Sequence[Sequence[Scored]], count: int, penalty: float) -> list[Passages]:
+def choose(ranked: Sequence[Sequence[Scored]], count: int, config: RankingConfig) -> list[Passages]:
     """Returns `count` different stories of an album, each with one draft from each of its windows.
 
     A draft is chosen to repeat neither its story so far, nor what an earlier story took for the same window.
@@ -47,7 +48,7 @@ def choose(ranked: Sequence[Sequence[Scored]], count: int, penalty: float) -> li
         remaining = list(drafts)
         taken: Passages = []
         for story in stories:
-            best = freshest(remaining, story + taken, penalty)
+            best = freshest(remaining, story + taken, config)
             # The same text may have been drawn twice, and is told again only if nothing else is left.
             remaining = [draft for draft in remaining if draft.passages != best.passages] or list(drafts)
             taken.extend(best.passages)

@@ -106,7 +106,8 @@ class Ranker:
         for passage, fit in zip(draft, fits, strict=True):
             tokens = words_and_sentence_ends(passage)
             sums["length"] += len(tokens)
-            sums["unknown"] += sum(len(word) > 2 and word.isalpha() and word not in lexicon.forms for word in tokens)
+            long_words = [word for word in tokens if word.isalpha() and len(word) >= self._config.unknown_letters]
+            sums["unknown"] += sum(word not in lexicon.forms for word in long_words)
             sums["mistaken"] += self._wrong_gender(tokens, fit)
             for concept in lexicon.concepts_of(passage):
                 uses[concept] += 1

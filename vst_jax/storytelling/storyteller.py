@@ -160,7 +160,7 @@ class Storyteller:
             self._ranker.rank(window_drafts, seen.siglip[span.places])
             for window_drafts, span in zip(drafts, seen.spans, strict=True)
         ]
-        chosen = choose(ranked, options.samples, pipeline.recipe.ranking.heard)
+        chosen = choose(ranked, options.samples, pipeline.recipe.ranking)
         persona = None if options.persona == NO_PERSONA else pipeline.writer.personas.names[options.persona]
         excluded = options.steering.excluded
         return [assemble(seen, drafts, passages, pipeline.lexicon, persona, excluded) for passages in chosen]

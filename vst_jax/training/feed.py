@@ -23,10 +23,10 @@ _SCAN = 256  # This many examples are measured at a time.
 _PREFETCH = 4  # This many batches are made ahead of the step that takes them.
 
 
-class Feed[Config, Item, Inputs]:
+class Feed[Config, Item, Inputs, Constants]:
     """The batches of one split for one component."""
 
-    def __init__(self, component: Component[Config, Item, Inputs], examples: Sequence[Item]) -> None:
+    def __init__(self, component: Component[Config, Item, Inputs, Constants], examples: Sequence[Item]) -> None:
         self._component = component
         self.examples = examples
 

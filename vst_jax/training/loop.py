@@ -35,9 +35,9 @@ class Run:
     told_to_stop: Callable[[], bool]  # It is asked after each step.
     profile: bool = False
 
-    def fit[Config, Item, Inputs](
+    def fit[Config, Item, Inputs, Constants](
         self,
-        component: Component[Config, Item, Inputs],
+        component: Component[Config, Item, Inputs, Constants],
         training: Sequence[Item],
         validation: Sequence[Item],
         params: Params | None = None,
@@ -53,12 +53,16 @@ class Run:
         return params
 
 
-def new_params[Config, Item, Inputs](component: Component[Config, Item, Inputs], training: Sequence[Item]) -> Params:
+def new_params[Config, Item, Inputs, Constants](
+    component: Component[Config, Item, Inputs, Constants], training: Sequence[Item]
+) -> Params:
     """Returns the parameters that a component starts from when it is trained anew."""
     return component.warm_start(random_params(component, training), training)
 
 
-def random_params[Config, Item, Inputs](component: Component[Config, Item, Inputs], training: Sequence[Item]) -> Params:
+def random_params[Config, Item, Inputs, Constants](
+    component: Component[Config, Item, Inputs, Constants], training: Sequence[Item]
+) -> Params:
     """Returns a component's parameters as `init` gives them, in the host's memory."""
     if not component.stages():
         return {}
@@ -67,16 +71,16 @@ def random_params[Config, Item, Inputs](component: Component[Config, Item, Input
     return fetch(component.init(jax.random.key(component.environment.recipe.seed), batch.inputs))
 
 
-class StageTrainer[Config, Item, Inputs]:
+class StageTrainer[Config, Item, Inputs, Constants]:
     """Trains one stage of one component."""
 
     def __init__(
         self,
         run: Run,
-        component: Component[Config, Item, Inputs],
+        component: Component[Config, Item, Inputs, Constants],
         stage: Stage,
-        training: Feed[Config, Item, Inputs],
-        validation: Feed[Config, Item, Inputs],
+        training: Feed[Config, Item, Inputs, Constants],
+        validation: Feed[Config, Item, Inputs, Constants],
     ) -> None:
         self._run = run
         self._component = component
@@ -168,7 +172,7 @@ class StageTrainer[Config, Item, Inputs]:
         stories = len(steps) * self._stage.schedule.batch_size
         return means._asdict() | {"stories_per_second": round(stories / (time.monotonic() - since), 1)}
 
-    def _validation_loss(self, params: Params, fixed: FixedState) -> float:
+    def _validation_loss(self, params: Params, fixed: FixedState[Constants]) -> float:
         schedule = self._stage.schedule
         with self._validation.validation(self._run.devices, schedule.batch_size // schedule.microbatches) as batches:
             sums = jax.device_get([self._validation_step((params, fixed), batch) for batch in batches])

@@ -20,11 +20,13 @@ from vst_jax.parallel import hosts
 from vst_jax.parallel.devices import Devices
 from vst_jax.personas.table import Personas
 from vst_jax.selectors.base import AnySelector, make_selector
+from vst_jax.selectors.gat import GatConfig
 from vst_jax.storage.files import PathLike, as_path
 from vst_jax.training import personas
 from vst_jax.training.loop import new_params, random_params
 from vst_jax.training.mixture import Mixture
 from vst_jax.training.voice_examples import voice_examples, voices_of
+from vst_jax.training.workdir import Workdir
 from vst_jax.types.examples import Example
 from vst_jax.types.trees import Params
 from vst_jax.writers.base import AnyWriter, make_writer
@@ -48,6 +50,27 @@ def check_agreement(recipe: Recipe, prepared: Prepared, data: PathLike) -> None:
     changes = differences(prepared.config, recipe.data, "config.data")
     if changes:
         raise UserError(f"{data}: was prepared for another recipe ({changes}); run `vst prepare` with this one")
+
+
+def with_node_cosines_settled(recipe: Recipe, prepared: Prepared, workdir: Workdir) -> Recipe:
+    """Turns off the nodes' cosines to the photos unless the features are SigLIP's, however wide they are.
+
+    The shapes of the parameters depend on this, so a run keeps the cosines if it continues from one that has them.
+    """
+    selector = recipe.selector
+    if not isinstance(selector, GatConfig) or weights.features_are_siglips(prepared.fingerprints):
+        return recipe
+    if not (selector.node_features and selector.nodes.cosines):
+        return recipe
+
+    def continues_with_cosines() -> bool:
+        earlier = workdir.began_with()
+        if earlier is None and selector.start_from:
+            earlier = ModelFolder.load(as_path(selector.start_from).parent).recipe
+        return earlier is not None and isinstance(earlier.selector, GatConfig) and earlier.selector.nodes.cosines
+
+    nodes = dataclasses.replace(selector.nodes, cosines=hosts.from_leader(continues_with_cosines))
+    return dataclasses.replace(recipe, selector=dataclasses.replace(selector, nodes=nodes))
 
 
 class Setup:
@@ -102,7 +125,7 @@ class Setup:
             earlier, _ = self._earlier(config.start_from)
             self.parts.update(personas.reused_parts(self._recipe, earlier))
 
-    def _start[Config, Inputs](self, component: Component[Config, Example, Inputs]) -> Params:
+    def _start[Config, Inputs, Constants](self, component: Component[Config, Example, Inputs, Constants]) -> Params:
         """Gives a component its vocabulary, and returns its first parameters: new ones, or another model's."""
         for stage in component.stages():
             self._check_batch_size(stage)

@@ -21,11 +21,11 @@ class TrainState(struct.PyTreeNode):
     step: Int[AnyArray, ""]  # The number of steps that are done.
 
 
-class FixedState(struct.PyTreeNode):
+class FixedState[Constants](struct.PyTreeNode):
     """What every step of a stage reads, and none changes."""
 
     frozen_params: Params  # The parameters that this stage does not train.
-    constants: PyTree
+    constants: Constants
     seed: UInt32[AnyArray, ""]
 
 

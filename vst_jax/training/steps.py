@@ -47,13 +47,16 @@ def _sum_real(losses: Losses, is_real: Bool[AnyArray, " batch"]) -> LossSum:
     return LossSum(total.astype(jnp.float32), terms.astype(jnp.float32))
 
 
-def training_step[Config, Item, Inputs](
-    component: Component[Config, Item, Inputs], tx: optax.GradientTransformation, schedule: Schedule, devices: Devices
-) -> Callable[[TrainState, FixedState, TrainBatch[Inputs]], tuple[TrainState, StepMetrics]]:
+def training_step[Config, Item, Inputs, Constants](
+    component: Component[Config, Item, Inputs, Constants],
+    tx: optax.GradientTransformation,
+    schedule: Schedule,
+    devices: Devices,
+) -> Callable[[TrainState, FixedState[Constants], TrainBatch[Inputs]], tuple[TrainState, StepMetrics]]:
     """Returns the compiled step, which gives the next state in the memory of the last, and its metrics."""
     microbatches = schedule.microbatches
 
-    def sums_on_one_device(shared: tuple[Params, FixedState, Array], batch: TrainBatch[Inputs]) -> _Sums:
+    def sums_on_one_device(shared: tuple[Params, FixedState[Constants], AnyArray], batch: TrainBatch[Inputs]) -> _Sums:
         params, fixed, step = shared
         # The hardware's generator makes dropout masks several times faster than JAX's default.
         key = jax.random.fold_in(jax.random.key(fixed.seed, impl="rbg"), step)
@@ -81,7 +84,9 @@ def training_step[Config, Item, Inputs](
         # Each device has the gradient of its own rows alone, since `Devices.shard_map` sums nothing by itself.
         return jax.lax.psum(sums, AXIS) if devices.count > 1 else sums
 
-    def step(state: TrainState, fixed: FixedState, batch: TrainBatch[Inputs]) -> tuple[TrainState, StepMetrics]:
+    def step(
+        state: TrainState, fixed: FixedState[Constants], batch: TrainBatch[Inputs]
+    ) -> tuple[TrainState, StepMetrics]:
         loss, grads, tracked = devices.shard_map(sums_on_one_device)((state.params, fixed, state.step), batch)
         # Dividing only after the sum gives every token the same weight, whichever device and microbatch it was in. With
         # the clipping in the same factor, the gradients need no pass of their own.
@@ -96,12 +101,12 @@ def training_step[Config, Item, Inputs](
     return devices.compile_step(step)
 
 
-def validation_step[Config, Item, Inputs](
-    component: Component[Config, Item, Inputs], devices: Devices
-) -> Callable[[tuple[Params, FixedState], TrainBatch[Inputs]], LossSum]:
+def validation_step[Config, Item, Inputs, Constants](
+    component: Component[Config, Item, Inputs, Constants], devices: Devices
+) -> Callable[[tuple[Params, FixedState[Constants]], TrainBatch[Inputs]], LossSum]:
     """Returns the compiled function that sums a batch's loss over all devices."""
 
-    def validation_loss(shared: tuple[Params, FixedState], batch: TrainBatch[Inputs]) -> LossSum:
+    def validation_loss(shared: tuple[Params, FixedState[Constants]], batch: TrainBatch[Inputs]) -> LossSum:
         params, fixed = shared
         losses = component.loss(fixed.frozen_params | params, fixed.constants, batch.inputs, {})
         return jax.lax.psum(_sum_real(losses, batch.is_real), AXIS)

@@ -18,7 +18,7 @@ from vst_jax.storage.files import PathLike
 from vst_jax.training import personas, smoke
 from vst_jax.training.loop import Run
 from vst_jax.training.mixture import Mixture, plan_stories
-from vst_jax.training.setup import Setup, check_agreement
+from vst_jax.training.setup import Setup, check_agreement, with_node_cosines_settled
 from vst_jax.training.workdir import open_workdir
 
 
@@ -45,6 +45,7 @@ def train(
             recipe = smoke.prepare(recipe, data_folder, overwrite)
         prepared = hosts.together(lambda: Prepared.open(data_folder))
         check_agreement(recipe, prepared, data_folder)
+        recipe = with_node_cosines_settled(recipe, prepared, run.workdir)
         setup = hosts.together(lambda: Setup(recipe, prepared, run.devices))
         # The workdir is claimed only now, so that a mistake in the recipe does not tie it to that recipe.
         hosts.on_leader(lambda: run.workdir.claim(recipe, prepared))

@@ -78,6 +78,10 @@ class Workdir:
         """The folder that has a folder of checkpoints for each stage."""
         return self.path / "checkpoints"
 
+    def began_with(self) -> Recipe | None:
+        """Returns the recipe of the run that the workdir holds, or None if it is new."""
+        return RunRecord.read(self.path).recipe if (self.path / _MANIFEST).exists() else None
+
     def claim(self, recipe: Recipe, prepared: Prepared) -> None:
         """Marks a new workdir as this run's, or checks that an old one is."""
         base = recipe.writer.base_model()

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import ClassVar, NamedTuple, override
+from typing import ClassVar, NamedTuple, cast, override
 
 import jax
 import numpy as np
@@ -15,7 +15,7 @@ from vst_jax.components import BatchInfo, Component, Environment, Lengths, Stage
 from vst_jax.components.augmentation import shortened, with_feature_noise
 from vst_jax.config import WriterConfig, kinds
 from vst_jax.decoding.beam import Beam
-from vst_jax.decoding.loop import Search, decode
+from vst_jax.decoding.loop import Reorderable, Search, decode
 from vst_jax.decoding.processors import BannedTokens, NoRepeatNgram, PassageEnd, RepeatPenalty
 from vst_jax.decoding.rules import LogitProcessor, Rules, Vocabulary
 from vst_jax.decoding.sampling import Counted, Greedy, Nucleus
@@ -26,7 +26,7 @@ from vst_jax.text import prose
 from vst_jax.types.drafts import Passages, Request
 from vst_jax.types.examples import Example
 from vst_jax.types.options import NO_PERSONA, Concepts, Options
-from vst_jax.types.trees import AnyArray, Params, PyTree
+from vst_jax.types.trees import AnyArray, Params, Weights
 from vst_jax.writers.filtering import count_distinct, passes_filter, reseeded
 from vst_jax.writers.training_plans import TrainingPlans
 
@@ -50,11 +50,11 @@ class DecodingInputs[Prompt](struct.PyTreeNode):
     seeds: UInt32[AnyArray, " batch"]
 
 
-class Prefilled[Context](NamedTuple):
+class Prefilled[Context, Cache](NamedTuple):
     """A model that has read its prompt, and is ready for its first step."""
 
     context: Context  # What stays the same while the stories are written.
-    cache: PyTree  # What each step changes, with one row for each sample.
+    cache: Cache  # What each step changes, with one row for each sample.
     passage_counts: Int[Array, " batch"]  # The number of passages that each story must have.
 
 
@@ -65,7 +65,9 @@ class TokenBudget(NamedTuple):
     reserve: int
 
 
-class Writer[Config: WriterConfig, Prompt, Target, Context](Component[Config, Example, WriterInputs[Prompt, Target]]):
+class Writer[Config: WriterConfig, Prompt, Target, Constants, Context, Cache: Reorderable](
+    Component[Config, Example, WriterInputs[Prompt, Target], Constants]
+):
     """Writes a passage for each photo of a window, from its plan.
 
     A subclass brings three things, and gets greedy, nucleus and beam search from the one decoding loop:
@@ -80,7 +82,6 @@ class Writer[Config: WriterConfig, Prompt, Target, Context](Component[Config, Ex
     role: ClassVar = "writer"
     config_class: ClassVar[type[WriterConfig]] = WriterConfig
     is_steerable: ClassVar[bool] = False  # Whether its processors put in and keep out the words that a user names.
-    grow_cache: ClassVar[Callable[[PyTree, int], PyTree] | None] = None  # It gives a cache room for more tokens.
 
     def __init__(self, config: Config, environment: Environment, words: Sequence[str] = ()) -> None:
         super().__init__(config, environment, words)
@@ -107,27 +108,27 @@ class Writer[Config: WriterConfig, Prompt, Target, Context](Component[Config, Ex
 
     # The model.
 
-    def decoding_weights(self, params: Params) -> PyTree:
+    def decoding_weights(self, params: Params) -> Weights[Constants]:
         """Returns what `prefill` and `step` take as their weights."""
-        return params, self.constants
+        return Weights(params, self.constants)
 
-    def cached_decoding_weights(self, params: Params) -> PyTree:
+    def cached_decoding_weights(self, params: Params) -> Weights[Constants]:
         """Returns the decoding weights of a finished model, which a writer may keep on disk for the next process."""
         return self.decoding_weights(params)
 
-    def prefill(self, weights: PyTree, prompt: Prompt, search: Search) -> Prefilled[Context]:
+    def prefill(self, weights: Weights[Constants], prompt: Prompt, search: Search) -> Prefilled[Context, Cache]:
         """Reads the prompt, and makes a cache with `search.width` consecutive rows for each story."""
         raise NotImplementedError
 
     def step(
         self,
-        weights: PyTree,
+        weights: Weights[Constants],
         context: Context,
-        cache: PyTree,
+        cache: Cache,
         tokens: Int[Array, " rows"],
         position: Int[Array, ""],
         passage: Int[Array, " rows"],
-    ) -> tuple[Float[Array, "rows vocabulary"], PyTree]:
+    ) -> tuple[Float[Array, "rows vocabulary"], Cache]:
         """Returns the logits of each sample's next token, and the cache after this step.
 
         Args:
@@ -139,6 +140,11 @@ class Writer[Config: WriterConfig, Prompt, Target, Context](Component[Config, Ex
             passage: The number of the passage that each sample is in, from 0.
         """
         raise NotImplementedError
+
+    @property
+    def grow_cache(self) -> Callable[[Cache, int], Cache] | None:
+        """The function that gives a cache room for a number of tokens, or None if the cache has one size."""
+        return None
 
     @property
     def token_budget(self) -> TokenBudget:
@@ -164,7 +170,7 @@ class Writer[Config: WriterConfig, Prompt, Target, Context](Component[Config, Ex
     # Writing.
 
     def write(
-        self, weights: PyTree, requests: Sequence[Request], min_drafts: int = 1, placeholders: bool = False
+        self, weights: Weights[Constants], requests: Sequence[Request], min_drafts: int = 1, placeholders: bool = False
     ) -> list[list[Passages]]:
         """Returns each request's drafts, which have all passed the filter.
 
@@ -206,7 +212,7 @@ class Writer[Config: WriterConfig, Prompt, Target, Context](Component[Config, Ex
         return Nucleus(samples, float(config.temperature), float(config.top_p))
 
     def _write_once(
-        self, weights: PyTree, requests: Sequence[Request], search: Search, placeholders: bool
+        self, weights: Weights[Constants], requests: Sequence[Request], search: Search, placeholders: bool
     ) -> list[list[Passages]]:
         """Runs `generate` on the devices, and returns the text of each sample that passes the filter."""
         limits = for_backend(_CPU_BATCH_SIZES, _ACCELERATOR_BATCH_SIZES)
@@ -227,12 +233,14 @@ class Writer[Config: WriterConfig, Prompt, Target, Context](Component[Config, Ex
         seeds = np.array([request.options.seed for request in requests], np.uint32)
         return DecodingInputs(self.decoding_prompt(requests), self.logit_processors(requests), seeds)
 
-    def compiled_generate(self, placeholders: bool) -> Callable[[tuple[PyTree, Search], DecodingInputs[Prompt]], Array]:
+    def compiled_generate(
+        self, placeholders: bool
+    ) -> Callable[[tuple[Weights[Constants], Search], DecodingInputs[Prompt]], Array]:
         """Returns `generate`, compiled for the devices. It takes the weights with the search, and the inputs."""
         if placeholders not in self._compiled:
             vocabulary = self.vocabulary(placeholders)
 
-            def generate_from_seeds(shared: tuple[PyTree, Search], inputs: DecodingInputs[Prompt]) -> Array:
+            def generate_from_seeds(shared: tuple[Weights[Constants], Search], inputs: DecodingInputs[Prompt]) -> Array:
                 weights, search = shared
                 keys = jax.vmap(jax.random.key)(inputs.seeds)
                 return self.generate(weights, inputs, keys, vocabulary, search)
@@ -241,14 +249,19 @@ class Writer[Config: WriterConfig, Prompt, Target, Context](Component[Config, Ex
         return self._compiled[placeholders]
 
     def generate(
-        self, weights: PyTree, inputs: DecodingInputs[Prompt], keys: Array, vocabulary: Vocabulary, search: Search
+        self,
+        weights: Weights[Constants],
+        inputs: DecodingInputs[Prompt],
+        keys: Array,
+        vocabulary: Vocabulary,
+        search: Search,
     ) -> Int[Array, "batch samples *tokens"]:
         """Writes every sample on the device: one prefill, and then the decoding loop over `step`."""
         prefilled = self.prefill(weights, inputs.prompt, search)
         budget = self.token_budget
         rules = Rules(vocabulary, prefilled.passage_counts, inputs.processors, budget.reserve)
         step = functools.partial(self.step, weights, prefilled.context)
-        return decode(step, prefilled.cache, vocabulary.end, budget.length, rules, search, keys, type(self).grow_cache)
+        return decode(step, prefilled.cache, vocabulary.end, budget.length, rules, search, keys, self.grow_cache)
 
     # Personas.
 
@@ -313,10 +326,11 @@ class Writer[Config: WriterConfig, Prompt, Target, Context](Component[Config, Ex
         return [" ".join(drafts[0]) for drafts in self.write(weights, requests) if drafts]
 
 
-AnyWriter = Writer[WriterConfig, object, object, object]
+AnyWriter = Writer[WriterConfig, object, object, object, object, Reorderable]
 
 
 def make_writer(environment: Environment, words: Sequence[str] = ()) -> AnyWriter:
     """Returns the writer of the kind that the recipe names."""
     config = environment.recipe.writer
-    return kinds.find("writer", config.kind)(config, environment, words)
+    writer_class = cast(type[AnyWriter], kinds.find("writer", config.kind))
+    return writer_class(config, environment, words)

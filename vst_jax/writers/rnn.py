@@ -28,7 +28,7 @@ from vst_jax.nn.sequence_encoder import SequenceEncoder
 from vst_jax.parallel.padding import bucket, padded
 from vst_jax.types.drafts import Passages, Request
 from vst_jax.types.examples import Example
-from vst_jax.types.trees import AnyArray, Params, PyTree
+from vst_jax.types.trees import AnyArray, Params, Weights
 from vst_jax.types.windows import WindowBatch, stack_photos
 from vst_jax.writers.base import DecodingInputs, Prefilled, TokenBudget, WriterInputs
 from vst_jax.writers.word_writer import WordWriter, WordWriterConfig, shifted_right
@@ -157,7 +157,7 @@ class RnnNetwork(nn.Module):
         return logits.reshape(*inputs.target.shape, -1)
 
 
-class GruWriter[Config: GruWriterConfig](WordWriter[Config, RnnPrompt, AnyArray, RnnContext]):
+class GruWriter[Config: GruWriterConfig](WordWriter[Config, RnnPrompt, AnyArray, Array, RnnContext]):
     """What the RNN writer and KS share, which is all but their network and the concepts that it reads."""
 
     @functools.cached_property
@@ -185,7 +185,7 @@ class GruWriter[Config: GruWriterConfig](WordWriter[Config, RnnPrompt, AnyArray,
         return [self.decode(row) for row in tokens]
 
     @override
-    def prefill(self, weights: PyTree, prompt: RnnPrompt, search: Search) -> Prefilled[RnnContext]:
+    def prefill(self, weights: Weights[Array], prompt: RnnPrompt, search: Search) -> Prefilled[RnnContext, Array]:
         params, embeddings = weights
         state, context, _ = self.module.bind({"params": params}).encode(prompt, embeddings)
         one_each = jnp.ones(len(state), int)
@@ -194,7 +194,7 @@ class GruWriter[Config: GruWriterConfig](WordWriter[Config, RnnPrompt, AnyArray,
 
     @override
     def step(
-        self, weights: PyTree, context: RnnContext, cache: Array, tokens: Array, position: Array, passage: Array
+        self, weights: Weights[Array], context: RnnContext, cache: Array, tokens: Array, position: Array, passage: Array
     ) -> tuple[Array, Array]:
         params, _ = weights
         logits, state = self.module.bind({"params": params}).decode(cache, context, tokens[:, None])
@@ -207,7 +207,12 @@ class GruWriter[Config: GruWriterConfig](WordWriter[Config, RnnPrompt, AnyArray,
 
     @override
     def generate(
-        self, weights: PyTree, inputs: DecodingInputs[RnnPrompt], keys: Array, vocabulary: Vocabulary, search: Search
+        self,
+        weights: Weights[Array],
+        inputs: DecodingInputs[RnnPrompt],
+        keys: Array,
+        vocabulary: Vocabulary,
+        search: Search,
     ) -> Int[Array, "batch samples photos length"]:
         """Writes each photo's passage as a story of its own, and then puts a window's five together."""
         passage_keys = jax.vmap(lambda key: jax.random.split(key, WINDOW))(keys).ravel()

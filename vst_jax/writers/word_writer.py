@@ -42,8 +42,10 @@ def shifted_right(target: Int[AnyArray, "rows length"]) -> Int[Array, "rows leng
     return jnp.pad(jnp.maximum(target[:, :-1], END), ((0, 0), (1, 0)), constant_values=END)
 
 
-class WordWriter[Config: WordWriterConfig, Prompt, Target, Context](Writer[Config, Prompt, Target, Context]):
-    """A writer whose tokens are VIST's lower-cased words and punctuation."""
+class WordWriter[Config: WordWriterConfig, Prompt, Target, Constants, Context](
+    Writer[Config, Prompt, Target, Constants, Context, Array]
+):
+    """A writer whose tokens are VIST's lower-cased words and punctuation, and whose cache is one array."""
 
     @override
     def learn_words(self, training: Sequence[Example]) -> list[str]:

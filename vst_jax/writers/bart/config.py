@@ -6,7 +6,7 @@ from typing import Annotated, override
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
 from vst_jax.config import Schedule
-from vst_jax.config.settings import RESUMABLE, BaseModelName, DropoutRate
+from vst_jax.config.settings import RESUMABLE, BaseModelName, DropoutRate, Share
 from vst_jax.writers.steering import IncludeConfig
 from vst_jax.writers.voices import VoicedWriterConfig
 
@@ -21,6 +21,7 @@ class BartWriterConfig(VoicedWriterConfig):
     tags: NonNegativeInt = 10  # It reads this many of each photo's tags.
     dropout: DropoutRate = 0.1
     max_tokens: Annotated[int, Field(ge=8)] = 128  # A story that it writes has at most this many tokens.
+    reserved: Annotated[Share, RESUMABLE] = 0.5  # Each passage is sure of this much of its even share of those.
     # The first stage trains only what is new beside BART, and the second everything.
     projection_schedule: Schedule = dataclasses.field(default_factory=lambda: Schedule.constant(5.0, 32, 4e-4))
     schedule: Schedule = dataclasses.field(default_factory=lambda: Schedule.constant(5.0, 32, 4e-5))

@@ -1,8 +1,8 @@
 """The BART writer, which reads the photos and the plan, and writes the passages with a line break after each."""
 
 import functools
-from collections.abc import Sequence
-from typing import NamedTuple, TypedDict, override
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, override
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +26,7 @@ from vst_jax.text import prose
 from vst_jax.types.drafts import Passages, Request
 from vst_jax.types.examples import Example
 from vst_jax.types.options import NO_PERSONA, Options
-from vst_jax.types.trees import Params
+from vst_jax.types.trees import Params, Weights
 from vst_jax.writers import steering
 from vst_jax.writers.bart.config import BartWriterConfig
 from vst_jax.writers.bart.network import Adapter, BartInputs, BartNetwork, BartTarget, Encoding
@@ -40,14 +40,6 @@ _TARGET_LENGTHS = (48, 64, 80, 96, 128, 192, 256, 512, 1024)
 _MIXTURE_SLACK = 3  # This many tokens are kept for the gold concepts that may join a selector's plan.
 
 
-class BartWeights(TypedDict):
-    """The weights as decoding reads them fastest."""
-
-    adapter: Params
-    bart: Params  # Any LoRA is merged into these, and their matrices are in the type that they are multiplied in.
-    head: Params  # The output layer, for the output tokens alone.
-
-
 class BartContext(NamedTuple):
     """What stays the same while a batch's stories are written."""
 
@@ -55,12 +47,11 @@ class BartContext(NamedTuple):
     guidance: Float[Array, " rows"] | None  # Each sample's scale of guidance, if any story has a voice.
 
 
-class BartWriter(Writer[BartWriterConfig, BartPrompt, BartTarget, BartContext]):
+class BartWriter(Writer[BartWriterConfig, BartPrompt, BartTarget, Params, BartContext, Cache]):
     """Writes a whole window's story with BART, from the projected photos, the plan and the tags."""
 
     config_class = BartWriterConfig
     is_steerable = True
-    grow_cache = Cache.grown
 
     @functools.cached_property
     def _base(self) -> pretrained.Pretrained:
@@ -125,52 +116,66 @@ class BartWriter(Writer[BartWriterConfig, BartPrompt, BartTarget, BartContext]):
         return pretrained.cast_matrices(bart, self.dtype, "tokens")
 
     @override
-    def decoding_weights(self, params: Params) -> BartWeights:
+    def decoding_weights(self, params: Params) -> Weights[Params]:
+        """Returns the weights as decoding reads them fastest, with any LoRA merged and an output layer of their own."""
         if self.config.lora_rank:
             bart = lora.merge(self._base.params(), lora.scaled(params["lora"], self.config.lora_scale))
         else:
             bart = params["bart"]
         head = decoding_head(bart, self._outputs.bart_ids, self.dtype)
-        return BartWeights(adapter=params["adapter"], bart=self.compact(bart), head=head)
+        return Weights({"adapter": params["adapter"], "bart": self.compact(bart), "head": head}, constants={})
 
     @override
-    def cached_decoding_weights(self, params: Params) -> BartWeights:
+    def cached_decoding_weights(self, params: Params) -> Weights[Params]:
         if not self.config.lora_rank:
             return self.decoding_weights(params)
         made_from = (params, self.config.lora_scale, self._outputs.bart_ids, self.dtype)
-        return weight_cache.cached(self._base.folder, made_from, lambda: self.decoding_weights(params))
+        merged = weight_cache.cached(self._base.folder, made_from, lambda: self.decoding_weights(params).params)
+        return Weights(merged, constants={})
 
     @override
-    def prefill(self, weights: BartWeights, prompt: BartPrompt, search: Search) -> Prefilled[BartContext]:
+    def prefill(self, weights: Weights[Params], prompt: BartPrompt, search: Search) -> Prefilled[BartContext, Cache]:
         """Runs the encoder. For guidance, each story is also followed without its voice, in a second set of rows."""
         passage_counts = jnp.sum(prompt.token_mask[:, PHOTO_SLOTS], axis=1)
         guidance = None
         if prompt.strength is not None:
             guidance = self.config.guidance_scale * jnp.repeat(prompt.strength, search.width)
             prompt = prompt.with_unvoiced_copy()
-        encoding = self.module.bind({"params": weights}).encode(prompt)
+        encoding = self.module.bind({"params": weights.params}).encode(prompt)
         cache = Cache.empty(self._base.module.config, self.dtype, len(prompt.tokens) * search.width, search.group)
         return Prefilled(BartContext(encoding, guidance), cache, passage_counts)
 
     @override
     def step(
-        self, weights: BartWeights, context: BartContext, cache: Cache, tokens: Array, position: Array, passage: Array
-    ) -> tuple[Array, Cache | None]:
+        self,
+        weights: Weights[Params],
+        context: BartContext,
+        cache: Cache,
+        tokens: Array,
+        position: Array,
+        passage: Array,
+    ) -> tuple[Array, Cache]:
         copies = 1 if context.guidance is None else 2
         previous = jnp.asarray(self._outputs.bart_ids)[jnp.tile(tokens, copies)]
         photo = jnp.tile(passage, copies)
-        network = self.module.bind({"params": weights})
+        network = self.module.bind({"params": weights.params})
         x, new_cache = network.decode(context.encoding, previous[:, None], photo[:, None], cache, position)
-        logits = head_logits(weights["head"], x[:, 0])
+        assert new_cache is not None
+        logits = head_logits(weights.params["head"], x[:, 0])
         if context.guidance is not None:
             logits = guided(logits, context.guidance, self.config.guidance_margin)
         return logits, new_cache
 
     @property
     @override
+    def grow_cache(self) -> Callable[[Cache, int], Cache]:
+        return Cache.grown
+
+    @property
+    @override
     def token_budget(self) -> TokenBudget:
-        # Each passage is sure of half its even share.
-        return TokenBudget(self.config.max_tokens, reserve=max(self.config.max_tokens // (2 * WINDOW), 1))
+        reserve = int(self.config.reserved * self.config.max_tokens / WINDOW)
+        return TokenBudget(self.config.max_tokens, max(reserve, 1))
 
     # The logit processors.
 

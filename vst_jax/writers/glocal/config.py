@@ -1,12 +1,12 @@
 """The settings of the Glocal writer."""
 
 import dataclasses
-from typing import Literal, override
+from typing import Annotated, Literal, override
 
 from pydantic import PositiveInt
 
 from vst_jax.config import Recipe, Schedule
-from vst_jax.config.settings import EvenWidth, Share
+from vst_jax.config.settings import RESUMABLE, EvenWidth, Share
 from vst_jax.writers.word_writer import WordWriterConfig
 
 Variant = Literal["none", "mpp", "lepc", "lepd", "sepc", "sepd"]
@@ -23,6 +23,7 @@ class GlocalConfig(WordWriterConfig):
     embedding: PositiveInt = 256  # The width of a word's embedding. For SEPD it must be BERT's.
     alpha: Share = 0.5  # The weight of the story's loss, against that of the classifiers.
     judged_words: PositiveInt = 24  # The classifiers read this many words of each sentence.
+    reserved: Annotated[Share, RESUMABLE] = 0.5  # Each passage is sure of this share of `max_tokens`.
     schedule: Schedule = dataclasses.field(
         default_factory=lambda: Schedule(100.0, 64, 1e-3, warmup=0.0, final_rate=1.0, weight_decay=1e-5, keep="best")
     )

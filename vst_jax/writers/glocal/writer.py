@@ -23,7 +23,7 @@ from vst_jax.personas.table import NO_PERSONAS, Personas
 from vst_jax.types.drafts import Request
 from vst_jax.types.examples import Example
 from vst_jax.types.options import NO_PERSONA
-from vst_jax.types.trees import Params, PyTree
+from vst_jax.types.trees import Params, Weights
 from vst_jax.types.windows import WindowBatch
 from vst_jax.writers.base import Prefilled, TokenBudget
 from vst_jax.writers.glocal.config import GlocalConfig
@@ -45,7 +45,7 @@ class GlocalConstants(struct.PyTreeNode):
     """What Glocal's loss needs beside its parameters. The classifiers are here, which is what freezes them."""
 
     vectors: PersonaVectors
-    judges: Judges | None  # A persona-blind model has none.
+    judges: Judges | None  # Decoding needs none, and a persona-blind model has none.
 
 
 class GlocalContext(NamedTuple):
@@ -60,7 +60,7 @@ def _variables(params: Params) -> Params:
     return {"params": params, "statistics": params["statistics"]}
 
 
-class GlocalWriter(WordWriter[GlocalConfig, GlocalPrompt, GlocalTarget, GlocalContext]):
+class GlocalWriter(WordWriter[GlocalConfig, GlocalPrompt, GlocalTarget, GlocalConstants, GlocalContext]):
     """Writes a whole story with one LSTM, from the photos alone and in one of the persona paper's personas."""
 
     config_class = GlocalConfig
@@ -110,24 +110,30 @@ class GlocalWriter(WordWriter[GlocalConfig, GlocalPrompt, GlocalTarget, GlocalCo
         return GlocalPrompt(windows.features, windows.photo_mask, personas)
 
     @override
-    def decoding_weights(self, params: Params) -> tuple[Params, PersonaVectors]:
-        return params, self._vectors()
+    def decoding_weights(self, params: Params) -> Weights[GlocalConstants]:
+        return Weights(params, GlocalConstants(self._vectors(), judges=None))
 
     @override
-    def prefill(self, weights: PyTree, prompt: GlocalPrompt, search: Search) -> Prefilled[GlocalContext]:
-        params, vectors = weights
-        network = self.module.bind(_variables(params))
-        gates = network.encode(prompt, vectors, is_real=jnp.ones(len(prompt.persona), bool))
+    def prefill(
+        self, weights: Weights[GlocalConstants], prompt: GlocalPrompt, search: Search
+    ) -> Prefilled[GlocalContext, Array]:
+        network = self.module.bind(_variables(weights.params))
+        gates = network.encode(prompt, weights.constants.vectors, is_real=jnp.ones(len(prompt.persona), bool))
         context = GlocalContext(gates.repeat(search.width, axis=0), jnp.repeat(prompt.persona, search.width))
         return Prefilled(context, network.first_states(len(context.gates)), jnp.sum(prompt.photo_mask, axis=1))
 
     @override
     def step(
-        self, weights: PyTree, context: GlocalContext, cache: Array, tokens: Array, position: Array, passage: Array
+        self,
+        weights: Weights[GlocalConstants],
+        context: GlocalContext,
+        cache: Array,
+        tokens: Array,
+        position: Array,
+        passage: Array,
     ) -> tuple[Array, Array]:
-        params, vectors = weights
-        network = self.module.bind(_variables(params))
-        words = network.words(tokens[:, None], context.persona, vectors)
+        network = self.module.bind(_variables(weights.params))
+        words = network.words(tokens[:, None], context.persona, weights.constants.vectors)
         gates = context.gates[jnp.arange(len(tokens)), passage]
         logits, states = network.decode(cache, words, gates[:, None])
         return logits[:, 0], states
@@ -135,7 +141,7 @@ class GlocalWriter(WordWriter[GlocalConfig, GlocalPrompt, GlocalTarget, GlocalCo
     @property
     @override
     def token_budget(self) -> TokenBudget:
-        return TokenBudget(WINDOW * self.config.max_tokens, reserve=self.config.max_tokens // 2)
+        return TokenBudget(WINDOW * self.config.max_tokens, reserve=int(self.config.reserved * self.config.max_tokens))
 
     @override
     def target_length(self, example: Example) -> int:
