@@ -7,10 +7,11 @@ from jax import Array
 from jaxtyping import Bool, Int
 
 from vst_jax.backbones import pretrained
-from vst_jax.backbones.bart import Bart, Cache, decoding_head, head_logits
+from vst_jax.backbones.bart import Bart, decoding_head, empty_cache, head_logits
 from vst_jax.decoding.loop import Search, decode
 from vst_jax.decoding.processors import NoRepeatNgram, PassageEnd
 from vst_jax.decoding.rules import LogitProcessor, Rules, Vocabulary
+from vst_jax.nn.cache import Cache
 from vst_jax.types.trees import Params
 
 
@@ -60,6 +61,6 @@ def generate(
     processors: list[LogitProcessor] = [NoRepeatNgram(no_repeat_ngram)] if no_repeat_ngram else []
     processors.append(PassageEnd(min_length))
     rules = Rules(Vocabulary.plain(config.vocab_size, config.eos_token_id), jnp.ones(len(source), int), processors)
-    cache = Cache.empty(config, module.dtype, len(source) * search.width, search.group)
+    cache = empty_cache(config, module.dtype, len(source) * search.width, search.group)
     keys = jax.random.split(jax.random.key(seed), len(source))
     return decode(step, cache, config.decoder_start_token_id, length, rules, search, keys, Cache.grown)[:, 0]

@@ -32,7 +32,7 @@ def run(options: argparse.Namespace) -> Iterator[Row]:
     """Yields a row for `vst tell`, and one for `vst --help`."""
     with tempfile.TemporaryDirectory() as scratch:
         files = albums.photo_files(scratch, WINDOW, tell.SIZE)
-        ours = [*_VST, "tell", "--json", *files]
+        ours = [*_VST, "tell", "--model=fast", "--json", *files]
         story = json.loads(Command(*ours).run())
         tokens = tell.mean_tokens([story["text"]])
         smolvlm = str(hub.locate(tell.SMOLVLM))

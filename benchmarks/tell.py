@@ -18,10 +18,10 @@ ALBUMS = 32
 
 
 class Ours:
-    """Our side of the benchmark, which is the bundled model."""
+    """Our side of the benchmark, which is the bundled model `fast`."""
 
     def __init__(self) -> None:
-        self._teller = Storyteller.load()
+        self._teller = Storyteller.load("fast")
 
     def tell(self, photos: list[list[str]], _tokens: int) -> list[str]:
         """Returns a story for each album of files. Only the peer is told how long to make it."""

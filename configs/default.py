@@ -1,9 +1,9 @@
-"""The bundled model's recipe: MCSM on a graph learned from the corpus, and a LoRA on bart-base that has voices.
+"""MCSM on a graph learned from the corpus, and a LoRA on bart-base, on VIST's own stories and Image-Chat's voices.
 
     vst prepare --config default --data DATA --vist VIST --image_chat IMAGE_CHAT
     vst train --config default --data DATA --workdir RUN
 
-Every setting here departs from the paper, whose values are the defaults. Hardware, time and results: docs/results.md.
+Every setting here departs from the paper, whose values are the defaults. The bundled model is `starter`.
 """
 
 from vst_jax.config import SIGLIP, CliqueConfig, DataConfig, DecodingConfig, Recipe, Schedule
@@ -12,7 +12,7 @@ from vst_jax.writers.bart.config import BartWriterConfig
 
 
 def get_config() -> Recipe:
-    """Returns the bundled model's recipe."""
+    """Returns the recipe."""
     data = DataConfig(
         backbone=SIGLIP,
         caption_splits=("train", "val"),

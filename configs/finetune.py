@@ -20,6 +20,7 @@ def get_config(model: str = str(STARTER)) -> Recipe:
     recipe.generated_corpus = False
     recipe.data.lexicon_from = str(folder)
     recipe.data.image_chat = False
+    recipe.data.written = False
     if isinstance(recipe.selector, LearnedSelectorConfig):
         recipe.selector.start_from = f"{folder}/selector.safetensors"
         recipe.selector.schedule.epochs = 0.0

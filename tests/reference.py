@@ -7,6 +7,8 @@ import numpy as np
 LENGTH = 12
 # Beams, length penalty, n-gram blocking and least length.
 BEAMS = [(3, 1.0, 0, 0), (3, 2.0, 2, 0), (4, 0.5, 3, 4), (2, 0.0, 0, 2), (3, 1.0, 1, 0)]
+BEFORE_PHOTO = (1, 7)
+AFTER_PHOTO = (9, 5, 11)
 
 
 def bart_inputs(vocabulary):
@@ -18,6 +20,10 @@ def bart_inputs(vocabulary):
 def text_tokens(vocabulary, length):
     tokens = np.random.default_rng(0).integers(2, vocabulary, (3, length))
     return np.where(np.arange(length) < np.array([[3], [length], [5]]), tokens, 1)
+
+
+def llama_prompts(vocabulary):
+    return np.random.default_rng(0).integers(4, vocabulary, (3, 6))
 
 
 def pixels(side):
@@ -32,6 +38,11 @@ def outputs(folder):
     with torch.no_grad():
         if config.model_type == "bart":
             return _bart_outputs(transformers.BartForConditionalGeneration.from_pretrained(folder).eval())
+        if config.model_type == "llama":
+            return _llama_outputs(transformers.AutoModelForCausalLM.from_pretrained(folder, dtype="float32").eval())
+        if config.model_type == "idefics3":
+            model = transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype="float32").eval()
+            return _smolvlm_outputs(model)
         model = transformers.AutoModel.from_pretrained(folder).eval()
         if config.model_type == "bert":
             tokens, mask, _ = map(torch.tensor, bart_inputs(config.vocab_size))
@@ -67,6 +78,29 @@ def _bart_outputs(model):
     return results
 
 
+def _llama_outputs(model):
+    import torch
+
+    prompts = torch.tensor(llama_prompts(model.config.vocab_size))
+    results = {"logits": model(prompts).logits.numpy()}
+    for name, beams in (("greedy", 1), ("beam", 3)):
+        # The end is token 2, as in `_bart_outputs`, and comes only when it is forced.
+        lengths = {"min_new_tokens": LENGTH - 1, "max_new_tokens": LENGTH, "eos_token_id": 2, "forced_eos_token_id": 2}
+        tokens = model.generate(prompts, attention_mask=torch.ones_like(prompts), num_beams=beams, **lengths)
+        results[name] = tokens[:, prompts.shape[1] :].numpy()
+    return results
+
+
+def _smolvlm_outputs(model):
+    import torch
+
+    vision = model.config.vision_config
+    count = (vision.image_size // vision.patch_size // model.config.scale_factor) ** 2
+    photos = torch.tensor(pixels(vision.image_size)).permute(0, 3, 1, 2)[:, None]
+    tokens = torch.tensor([[*BEFORE_PHOTO, *[model.config.image_token_id] * count, *AFTER_PHOTO]] * len(photos))
+    return {"logits": model(input_ids=tokens, pixel_values=photos).logits.numpy()}
+
+
 def _small_models():
     import transformers as t
 
@@ -77,12 +111,23 @@ def _small_models():
     text = tower | {"vocab_size": 24, "max_position_embeddings": 8, "bos_token_id": None, "eos_token_id": None}
     siglip = t.SiglipConfig(text_config=text, vision_config=tower | {"image_size": 12, "patch_size": 4})
     resnet = {"embedding_size": 4, "hidden_sizes": [8, 16], "depths": [2, 1]}
+    llama = tower | {"vocab_size": 24, "num_attention_heads": 4, "num_key_value_heads": 2, "rope_theta": 50.0}
+    smolvlm = t.Idefics3Config(
+        text_config=llama | {"model_type": "llama", "pad_token_id": 2},
+        vision_config=tower | {"image_size": 16, "patch_size": 4},
+        scale_factor=2,
+        image_token_id=23,
+        pad_token_id=2,
+        tie_word_embeddings=False,
+    )
     return {
         "bart": t.BartForConditionalGeneration(bart),
         "siglip": t.SiglipModel(siglip),
         "resnet": t.ResNetForImageClassification(t.ResNetConfig(**resnet)),
         "resnet_basic": t.ResNetModel(t.ResNetConfig(layer_type="basic", **resnet)),
         "bert": t.BertForPreTraining(t.BertConfig(vocab_size=24, max_position_embeddings=16, **tower)),
+        "llama": t.LlamaForCausalLM(t.LlamaConfig(tie_word_embeddings=True, **llama)),
+        "smolvlm": t.Idefics3ForConditionalGeneration(smolvlm),
     }
 
 

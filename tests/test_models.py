@@ -155,7 +155,7 @@ def test_padding_changes_no_plan_and_no_story(study, prepared, name, monkeypatch
     assert 2 in noisy_photo_counts
     assert alone.plan.concepts == in_batch.plan.concepts
     assert alone.texts == in_batch.texts
-    assert len(alone.texts[0]) == len(alone.plan.concepts) == 3
+    assert len(alone.texts[0].passages) == len(alone.plan.concepts) == 3
 
 
 @pytest.mark.parametrize(

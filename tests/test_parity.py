@@ -5,15 +5,22 @@ import functools
 import jax
 import numpy as np
 import pytest
+from PIL import Image
 
 from benchmarks.plain_bart import decoding_weights, generate
 from tests import reference
 from tests.conftest import DATA
 from vst_jax.backbones import hub, pretrained
-from vst_jax.backbones.bart import Cache
+from vst_jax.backbones.bart import empty_cache
+from vst_jax.config import CaptionerConfig
 from vst_jax.data.embedders import PhotoEmbedder, TextEmbedder
 from vst_jax.decoding.beam import Beam
+from vst_jax.decoding.loop import decode
+from vst_jax.decoding.processors import PassageEnd
+from vst_jax.decoding.rules import Rules, Vocabulary
 from vst_jax.decoding.sampling import Greedy
+from vst_jax.nn.cache import Cache
+from vst_jax.storytelling.captioner import Captioner
 
 SIGLIPS = ("google/siglip-base-patch16-224", "google/siglip2-base-patch16-224")
 RESNET = "microsoft/resnet-50"
@@ -75,7 +82,7 @@ def test_cached_logits_are_the_uncached():
     model = bart.module.bind({"params": bart.params()})
     source, mask, target = reference.bart_inputs(bart.module.config.vocab_size)
     memory, steps = model.encode(model.embed(source), mask), []
-    cache = Cache.empty(model.config, "float32", len(source), 1)
+    cache = empty_cache(model.config, "float32", len(source), 1)
     for position in range(target.shape[1]):
         cache = cache.grown(4 if position < 4 else 8)
         x, cache = model.decode(model.embed(target[:, position, None]), memory, mask, cache, position)
@@ -98,6 +105,38 @@ def test_siglip_towers(name):
     assert_close(run(text, tokens), expected(name)["texts"])
 
 
+@checkpoints(["llama"], ["HuggingFaceTB/SmolLM2-360M-Instruct"])
+def test_llama_logits_and_searches(name):
+    llama = pretrained.llama(folder(name))
+    size = llama.module.config.vocab_size
+    prompts = reference.llama_prompts(size)
+    assert_close(run(llama, prompts), expected(name)["logits"])
+
+    @jax.jit(static_argnums=2)
+    def generate_after(params, prompt, search):
+        model = llama.module.bind({"params": params})
+        _, cache = model.prefill(model.embed(prompt[None, :-1]), search.group)
+        rules = Rules(Vocabulary.plain(size, end=2), np.ones(1, int), [PassageEnd(reference.LENGTH)])
+
+        def step(cache, tokens, position, _passage):
+            return llama.module.bind({"params": params}).step(tokens, cache, position)
+
+        return decode(step, cache, prompt[-1], reference.LENGTH, rules, search, jax.random.key(0)[None], Cache.grown)
+
+    params = llama.params()
+    for key, search in (("greedy", Greedy()), ("beam", Beam(3))):
+        tokens = [generate_after(params, prompt, search)[0, 0] for prompt in prompts]
+        np.testing.assert_array_equal(tokens, expected(name)[key])
+
+
+@checkpoints(["smolvlm"], ["HuggingFaceTB/SmolVLM-256M-Instruct"])
+def test_smolvlm_logits(name):
+    model = pretrained.smolvlm(folder(name))
+    pixels = reference.pixels(model.module.vision_config.image_size)
+    logits = run(model, np.array(reference.BEFORE_PHOTO), pixels, np.array(reference.AFTER_PHOTO))
+    assert_close(logits, expected(name)["logits"])
+
+
 @checkpoints(["resnet", "resnet_basic"], [RESNET])
 def test_resnet(name):
     assert_close(run(pretrained.backbone(folder(name)), reference.pixels(64)), expected(name)["photos"])
@@ -116,6 +155,23 @@ def test_a_photo_from_end_to_end(name):
         theirs = getattr(model, "vision_model", model)(**inputs).pooler_output.numpy().ravel()
     (ours,) = PhotoEmbedder(name, "float32")([photo])
     assert ours @ theirs / np.linalg.norm(ours) / np.linalg.norm(theirs) > 0.9999
+
+
+@checkpoints([], ["HuggingFaceTB/SmolVLM-256M-Instruct"])
+def test_the_captioner_from_end_to_end(name):
+    import skimage.data
+    import transformers
+
+    photo = Image.fromarray(skimage.data.astronaut())  # It is 512 pixels a side, so neither side resizes it.
+    config = CaptionerConfig(base=name, banned=(), max_tokens=60, no_repeat_ngram=60)
+    processor = transformers.AutoProcessor.from_pretrained(name)
+    message = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": config.question}]}
+    prompt = processor.apply_chat_template([message], add_generation_prompt=True)
+    inputs = processor(text=prompt, images=[photo], do_image_splitting=False, do_resize=False, return_tensors="pt")
+    model = transformers.AutoModelForImageTextToText.from_pretrained(name, dtype="float32")
+    tokens = model.generate(**inputs, max_new_tokens=config.max_tokens)[0, inputs["input_ids"].shape[1] :]
+    theirs = processor.decode(tokens, skip_special_tokens=True).strip()
+    assert Captioner(config, "float32")([photo]) == [theirs[: theirs.index(".") + 1]]
 
 
 @checkpoints([], SIGLIPS)

@@ -5,10 +5,10 @@ import dataclasses
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
+from vst_jax.nn.cache import Cache
 from vst_jax.nn.layers import BLOCK, MASKED, KeysValues, Linear, dropout, keys_values, project
 from vst_jax.nn.transformer import Layer, layer_norm
 from vst_jax.types.trees import Params
@@ -37,52 +37,11 @@ class BartConfig:
     decoder_start_token_id: int = 2
 
 
-class Cache(struct.PyTreeNode):
-    """The decoder's keys and values so far. A group of rows, such as a story's beams, keeps them in one pool.
-
-    Each row sees only the entries of its own history, so a beam takes over another's by copying that row of `visible`,
-    and the keys and values never move.
-    """
-
-    layers: list[KeysValues]  # A row's token is entry `position * group + row` of its group.
-    visible: Bool[Array, "groups group entries"]
-
-    @classmethod
-    def empty(cls, config: BartConfig, dtype: str, rows: int, group: int) -> "Cache":
-        """Returns a cache with no room yet, for `rows` rows in groups of `group`."""
-        groups = rows // group
-        heads = config.decoder_attention_heads
-        values = jnp.zeros((groups, heads, 0, config.d_model // heads), dtype)
-        keys = values.swapaxes(2, 3)
-        return cls(layers=[(keys, values)] * config.decoder_layers, visible=jnp.zeros((groups, group, 0), bool))
-
-    def grown(self, length: int) -> "Cache":
-        """Returns the cache with room for `length` tokens in each row."""
-        _, group, entries = self.visible.shape
-        new_entries = length * group - entries
-
-        def extended(array: Array, axis: int) -> Array:
-            padding = [(0, 0)] * array.ndim
-            padding[axis] = (0, new_entries)
-            return jnp.pad(array, padding)
-
-        layers = [(extended(keys, axis=3), extended(values, axis=2)) for keys, values in self.layers]
-        return Cache(layers, extended(self.visible, axis=2))
-
-    def __getitem__(self, rows: Int[Array, " rows"]) -> "Cache":
-        """Lets each row go on from the history of the named row, which must be in its group.
-
-        If the cache holds several sets of as many rows, as it does under guidance, every set is reordered alike.
-        """
-        entries = self.visible.shape[-1]
-        by_set = self.visible.reshape(-1, len(rows), entries)
-        return self.replace(visible=by_set[:, rows].reshape(self.visible.shape))
-
-    def _visible_at(self, position: Array | int) -> Bool[Array, "groups group entries"]:
-        """Returns `visible` with each row's own entry at `position` added."""
-        _, group, entries = self.visible.shape
-        own_entries = position * group + jnp.arange(group)
-        return self.visible | (jnp.arange(entries) == own_entries[:, None])
+def empty_cache(config: BartConfig, dtype: str, rows: int, group: int) -> Cache:
+    """Returns the decoder's cache with no room yet, for `rows` rows in groups of `group`."""
+    heads = config.decoder_attention_heads
+    values = jnp.zeros((rows // group, heads, 0, config.d_model // heads), dtype)
+    return Cache.after([(values.swapaxes(2, 3), values)] * config.decoder_layers, group)
 
 
 class Bart(nn.Module):
@@ -151,7 +110,7 @@ class Bart(nn.Module):
             position: The place of the first token of `x` in its text.
         """
         places = position + jnp.arange(x.shape[1])
-        mask = places <= places[:, None] if cache is None else cache._visible_at(position)[:, None]
+        mask = places <= places[:, None] if cache is None else cache.visible_at(position)[:, None]
         positions = self.decoder_positions[POSITION_OFFSET + places]
         x = dropout(self, self.decoder_norm(x + positions), self.dropout)
         updated_layers = []

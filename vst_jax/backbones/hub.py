@@ -18,6 +18,8 @@ _FETCHED = ("*.json", "model.safetensors", "model-*.safetensors")
 _CONFIGS = ("config.json", "preprocessor_config.json", "tokenizer_config.json")
 # A name with no `@REVISION` stands for these. Stored models rely on them, so an entry is never changed.
 REVISIONS = {
+    "HuggingFaceTB/SmolVLM-256M-Instruct": "d039ab0d4b9311b617e8ffec1d06c8464364aeb3",
+    "HuggingFaceTB/SmolVLM-500M-Instruct": "753c1752602b5e739af7a7fa6947a635051897a3",
     "facebook/bart-base": "aadd2ab0ae0c8268c7c9693540e9904811f36177",
     "google-bert/bert-base-uncased": "86b5e0934494bd15c9632b12f734a8a67f723594",
     "google/siglip-base-patch16-224": "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",

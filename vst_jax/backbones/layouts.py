@@ -1,11 +1,13 @@
-"""Says where the parameters of our SigLIP, ResNet, BART and BERT lie in Hugging Face checkpoints.
+"""Says where the parameters of our backbones lie in Hugging Face checkpoints.
 
 The tables give, for each of our modules, the names of the checkpoint's modules that it joins.
 """
 
+import dataclasses
 from collections.abc import Sequence
 from typing import ClassVar, override
 
+from vst_jax.backbones.llama import LlamaConfig
 from vst_jax.backbones.siglip import TowerConfig
 from vst_jax.backbones.weights import Layout, Source
 
@@ -171,3 +173,54 @@ class BertLayout(Layout):
         layer, module, leaf = path
         index = layer.removeprefix("layers_")
         return _from_modules(f"encoder.layer.{index}.", self._LAYER[module], leaf, shape)
+
+
+class LlamaLayout(Layout):
+    """The layout of a Llama checkpoint, or of the Llama that lies under `root` in a larger one."""
+
+    prefix = "model."
+    _LAYER: ClassVar = {
+        "qkv": _QKV,
+        "out": ("self_attn.o_proj",),
+        "norm1": ("input_layernorm",),
+        "norm2": ("post_attention_layernorm",),
+        "fc1": ("mlp.gate_proj", "mlp.up_proj"),
+        "fc2": ("mlp.down_proj",),
+    }
+
+    def __init__(self, config: LlamaConfig, root: str = "") -> None:
+        self._config = config
+        self._root = root
+        if config.tie_word_embeddings:
+            self.copies = (("lm_head.weight", f"{root}embed_tokens.weight"),)
+
+    @override
+    def source(self, path: tuple[str, ...], shape: tuple[int, ...]) -> Source:
+        match path:
+            case ("tokens",):
+                return _as_stored(f"{self._root}embed_tokens.weight", shape)
+            case ("norm", leaf):
+                return _from_modules(self._root, ["norm"], leaf, shape)
+            case ("head", leaf):
+                return _from_modules("", ["lm_head"], leaf, shape)
+        layer, module, leaf = path
+        source = _from_modules(f"{self._root}{layer.replace('_', '.')}.", self._LAYER[module], leaf, shape)
+        if module != "qkv":
+            return source
+        shared_width = self._config.num_key_value_heads * self._config.head_size
+        return dataclasses.replace(source, sizes=(self._config.hidden_size, shared_width, shared_width))
+
+
+class SmolVlmLayout(Layout):
+    """The layout of a SmolVLM checkpoint, which holds a SigLIP tower and a Llama."""
+
+    prefix = "model."
+
+    def __init__(self, vision: TowerConfig, text: LlamaConfig) -> None:
+        self._parts = {"vision": SiglipLayout("vision", vision), "text": LlamaLayout(text, "text_model.")}
+
+    @override
+    def source(self, path: tuple[str, ...], shape: tuple[int, ...]) -> Source:
+        if path[0] == "connector":
+            return _from_modules("connector.", ["modality_projection.proj"], path[1], shape)
+        return self._parts[path[0]].source(path[1:], shape)

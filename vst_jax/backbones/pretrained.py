@@ -1,4 +1,4 @@
-"""Opens Hugging Face checkpoints of SigLIP, ResNet, BART and BERT as our modules."""
+"""Opens Hugging Face checkpoints of SigLIP, ResNet, BART, BERT, Llama and SmolVLM as our modules."""
 
 import dataclasses
 from pathlib import Path
@@ -12,9 +12,11 @@ from tokenizers import Tokenizer
 from vst_jax.backbones import hub, weights
 from vst_jax.backbones.bart import Bart, BartConfig
 from vst_jax.backbones.bert import Bert, BertConfig
-from vst_jax.backbones.layouts import BartLayout, BertLayout, ResNetLayout, SiglipLayout
+from vst_jax.backbones.layouts import BartLayout, BertLayout, LlamaLayout, ResNetLayout, SiglipLayout, SmolVlmLayout
+from vst_jax.backbones.llama import Llama, LlamaConfig
 from vst_jax.backbones.resnet import ResNet, ResNetConfig
 from vst_jax.backbones.siglip import TextTower, TowerConfig, VisionTower
+from vst_jax.backbones.smolvlm import SmolVlm
 from vst_jax.backbones.weights import Layout
 from vst_jax.errors import UserError
 from vst_jax.storage.files import read_json
@@ -106,6 +108,33 @@ def backbone(name: str, dtype: str = "float32") -> Pretrained:
     tower_config = _parse_config(TowerConfig, config.get("vision_config", {}))
     pixels = np.zeros((1, tower_config.image_size, tower_config.image_size, 3), np.float32)
     return Pretrained(folder, VisionTower(tower_config, dtype), SiglipLayout("vision", tower_config), inputs=(pixels,))
+
+
+def _llama_config(name: str, config: dict[str, Any]) -> LlamaConfig:
+    """Reads a Llama's settings, which transformers 5 lays out otherwise than earlier versions did."""
+    rope = config.get("rope_parameters") or config.get("rope_scaling") or {}
+    if rope.get("rope_type", rope.get("type", "default")) != "default":
+        raise UserError(f"base model {name}: scales its rotary embeddings, which our Llama does not")
+    heads = {"num_key_value_heads": config.get("num_key_value_heads") or config["num_attention_heads"]}
+    return _parse_config(LlamaConfig, config | rope | heads)
+
+
+def llama(name: str, dtype: str = "float32") -> Pretrained:
+    """Opens a checkpoint of the Llama family, such as SmolLM2."""
+    folder, config = _open(name, ("llama",))
+    sizes = _llama_config(name, config)
+    return Pretrained(folder, Llama(sizes, dtype), LlamaLayout(sizes), inputs=(np.zeros((1, 1), np.int32),))
+
+
+def smolvlm(name: str, dtype: str = "float32") -> Pretrained:
+    """Opens a SmolVLM checkpoint."""
+    folder, config = _open(name, ("idefics3",), "tokenizer.json", "preprocessor_config.json")
+    vision = _parse_config(TowerConfig, config["vision_config"])
+    text = _llama_config(name, config["text_config"] | {"tie_word_embeddings": config["tie_word_embeddings"]})
+    tokens = np.zeros(1, np.int32)
+    pixels = np.zeros((1, vision.image_size, vision.image_size, 3), np.float32)
+    module = SmolVlm(vision, text, config["scale_factor"], dtype)
+    return Pretrained(folder, module, SmolVlmLayout(vision, text), inputs=(tokens, pixels, tokens))
 
 
 def cast_matrices(params: Params, dtype: str, *others: str) -> Params:

@@ -87,11 +87,13 @@ class _AttentionPool(_Part):
 
 
 class VisionTower(_Part):
-    """The tower that turns a photo into one vector."""
+    """The tower that turns a photo into one vector or, without its head, into one for each patch."""
+
+    has_head: bool = True
 
     @nn.compact
-    def __call__(self, pixels: Float[Array, "batch height width 3"]) -> Float[Array, "batch features"]:
-        """Cuts each photo into patches, encodes them, and pools them into its features."""
+    def __call__(self, pixels: Float[Array, "batch height width 3"]) -> Float[Array, "batch *patches features"]:
+        """Cuts each photo into patches and encodes them. The head pools them into the photo's features."""
         size = self.config.patch_size
         per_side = self.config.image_size // size
         cropped = pixels[:, : per_side * size, : per_side * size]
@@ -99,7 +101,7 @@ class VisionTower(_Part):
         # Each patch is flattened channel first, as the checkpoint's convolution filters are.
         patches = grid.transpose(0, 1, 3, 5, 2, 4).reshape(-1, per_side * per_side, 3 * size * size)
         x = self.encode(self.linear("patches", patches, self.config.hidden_size))
-        return _AttentionPool(self.config, self.dtype, name="head")(x)
+        return _AttentionPool(self.config, self.dtype, name="head")(x) if self.has_head else x
 
 
 class TextTower(_Part):

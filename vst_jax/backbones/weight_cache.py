@@ -15,7 +15,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from vst_jax.storage.files import cache_dir, file_identity, replacing
 from vst_jax.types.trees import Params, PyTree
 
-_SETS_KEPT = 6  # A model uses two sets of weights. Those used longest ago go first.
+_SETS_KEPT = 6  # A model uses up to three sets of weights. Those used longest ago go first.
 _SMALL = 20_000_000  # A checkpoint of fewer bytes is as quick to load as its copy.
 _KEY_DIGITS = 24
 

@@ -60,6 +60,13 @@ class Source:
     stored_shape: tuple[int, ...]  # The tensors have this shape once they are joined.
     axes: tuple[int, ...]  # This transposition turns the checkpoint's order of axes into ours.
     optional: bool = False  # An optional parameter is zeros if the checkpoint lacks it.
+    sizes: tuple[int, ...] = ()  # The length of each tensor's first axis, if they differ.
+
+    @property
+    def shapes(self) -> list[tuple[int, ...]]:
+        """The shape of each tensor."""
+        sizes = self.sizes or [self.stored_shape[0] // len(self.names)] * len(self.names)
+        return [(size, *self.stored_shape[1:]) for size in sizes]
 
 
 class Layout:
@@ -103,9 +110,8 @@ class _Checkpoint:
 
     def take(self, source: Source) -> list[np.ndarray]:
         """Reads the tensors of one parameter, and counts them as used."""
-        wanted = (source.stored_shape[0] // len(source.names), *source.stored_shape[1:])
         parts = []
-        for name in source.names:
+        for name, wanted in zip(source.names, source.shapes, strict=True):
             if name in self._tensors:
                 part = self._read(name)
                 del self._tensors[name]
@@ -155,6 +161,7 @@ def export(params: Params, layout: Layout) -> dict[str, np.ndarray]:
         source = layout.source(path, value.shape)
         transposed_shape = [source.stored_shape[axis] for axis in source.axes]
         joined = np.asarray(value).reshape(transposed_shape).transpose(np.argsort(source.axes))
-        for name, part in zip(source.names, np.split(joined, len(source.names)), strict=True):
+        ends = np.cumsum([shape[0] for shape in source.shapes])
+        for name, part in zip(source.names, np.split(joined, ends[:-1]), strict=True):
             tensors[name] = np.ascontiguousarray(part)
     return tensors

@@ -10,9 +10,11 @@ from vst_jax.errors import UserError
 if TYPE_CHECKING:
     from vst_jax.data.corpus import Sources
 
+_MODEL_HELP = "A model folder, or a bundled model: default, or fast, which has no captioner."
 _SOURCES = {
     "vist": "VIST's folder, with sis/ and, for captions, dii/.",
     "stories": 'In place of --vist, JSON Lines of {"photos": [...], "sentences": [...]}.',
+    "written": "The folder of the model-written corpus, which is corpus/ in the repository.",
     "conceptnet": "ConceptNet's assertions, as .csv or .csv.gz.",
     "image_chat": "Image-Chat's folder, with train.json, for recipes with personas.",
     "photos": "Where the photos are, at any depth, if not below --vist.",
@@ -55,7 +57,7 @@ def define_overwrite(values: flags.FlagValues) -> flags.FlagHolder[bool]:
 class ModelFlags:
     """The flags that name a trained model, and any code outside vst_jax that it needs."""
 
-    def __init__(self, values: flags.FlagValues, text: str = "A model folder, in place of the bundled model.") -> None:
+    def __init__(self, values: flags.FlagValues, text: str = _MODEL_HELP) -> None:
         self.folder = flags.DEFINE_string("model", None, text, values)
         permission = "The model's {} as package.module:Class, if it is not part of vst_jax. This allows importing it."
         self.selector = flags.DEFINE_string("config.selector.kind", None, permission.format("selector"), values)

@@ -18,14 +18,15 @@ from vst_jax.storage import outputs
 if TYPE_CHECKING:
     from vst_jax import Story
 
-_JSON_FIELDS = ("photos", "sentences", "text", "tags", "concepts", "persona")
+_JSON_FIELDS = ("photos", "sentences", "text", "tags", "concepts", "persona", "title", "captions")
 
 
 def main(argv: list[str]) -> None:
     """Runs `vst tell`."""
     values = flags.FlagValues()
     model = ModelFlags(values)
-    persona = flags.DEFINE_string("persona", None, "The voice to tell it in, for a model that has voices.", values)
+    about = flags.DEFINE_string("about", "", "What the photos cannot show: names, the place, the occasion.", values)
+    persona = flags.DEFINE_string("persona", None, "The voice to tell it in, which `vst voices` lists.", values)
     strength = flags.DEFINE_float(
         "strength", None, "How strong the voice is, from 0 to 4; 1 unless the model says otherwise.", flag_values=values
     )
@@ -61,6 +62,7 @@ def main(argv: list[str]) -> None:
                 samples.value,
                 persona.value,
                 seed.value,
+                about=about.value,
                 include=include.value,
                 exclude=exclude.value,
                 strength=strength.value,
@@ -78,8 +80,8 @@ def _as_json(story: "Story") -> str:
 
 
 def _as_text(story: "Story") -> str:
-    """Returns each photo's name and planned words, with its passage below them."""
-    lines = []
+    """Returns any title, and then each photo's name and planned words, with its passage below them."""
+    lines = [f"{printable(story.title)}\n"] if story.title else []
     for photo, words, passage in zip(story.photos, story.concepts, story.sentences, strict=True):
         lines.append(printable(f"{photo}  ({', '.join(words)})" if words else photo))
         lines.append(f"    {printable(passage)}\n")

@@ -24,6 +24,8 @@ def shortened(example: Example, chance: float, rng: np.random.Generator) -> Exam
     """With this chance, cuts a story of five photos to some of them, as a short album or a window has them."""
     if not chance or rng.random() >= chance or len(example.window) < WINDOW:
         return example
+    if example.note:  # The cut could take away a passage that has one of its names.
+        return example
     places = sorted(rng.permutation(WINDOW)[: rng.integers(1, WINDOW)].tolist())
     example = example.take(places)
     if len(places) > 1 or example.window.roles[0] == Role.CHAT:

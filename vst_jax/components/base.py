@@ -41,10 +41,11 @@ class Stage:
 
 
 class Lengths(NamedTuple):
-    """The sizes of the two axes along which a component may pad its inputs."""
+    """The sizes to which a component may pad its inputs."""
 
     target: int = 0  # Batches are made of examples that are alike in this.
     prompt: int = 0
+    group: int = 0  # Examples whose prompts are of very different kinds may name groups, which are batched apart.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -96,6 +96,11 @@ class Lexicon:
         banned = self._banned_ids(excluded)
         return tagger.tag(features, self.tag_vectors, self.tag_counts, config.tag_prior, config.tags, banned)
 
+    def caption_tags(self, caption: str, fit: Float[np.ndarray, " words"], excluded: Sequence[str] = ()) -> list[int]:
+        """Returns the words of a caption that may be tags, first those that the photo fits best."""
+        words = {word for word in self.concepts_of(caption) if self.tag_counts[word]} - set(self._banned_ids(excluded))
+        return sorted(words, key=lambda word: (-fit[word], word))
+
     def window(
         self,
         features: Float[np.ndarray, "photos features"],

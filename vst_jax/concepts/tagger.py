@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float, Int
 
+from vst_jax.parallel.padding import padded
+
 PROMPT = "a photo of {}"
 # These words are true of any photo.
 NOT_TAGS = frozenset({"background", "foreground", "image", "photo", "photograph", "pic", "picture"})
@@ -77,3 +79,9 @@ def tag(
     best_words = taggable[is_allowed][best_of(scores[:, is_allowed], top)]
     missing = top - best_words.shape[1]
     return np.pad(best_words, ((0, 0), (0, missing)), constant_values=-1).astype(np.int32)
+
+
+def led_by(leaders: Sequence[Sequence[int]], tags: Int[np.ndarray, "photos top"]) -> Int[np.ndarray, "photos top"]:
+    """Puts some words before each photo's tags, and drops as many from the end. A leader of -1 is left out."""
+    rows = [[*(word for word in words if word >= 0), *row] for words, row in zip(leaders, tags.tolist(), strict=True)]
+    return padded([list(dict.fromkeys(row)) for row in rows], tags.shape[1])

@@ -1,5 +1,6 @@
 """Typed settings. Each class defaults to its paper, and a selector's or a writer's own class lies beside its module."""
 
+from vst_jax.config.captioner import CaptionerConfig
 from vst_jax.config.components import ClassifierConfig, CliqueConfig, Schedule, SelectorConfig, WriterConfig
 from vst_jax.config.data import SIGLIP, SPLITS, WINDOW, DataConfig
 from vst_jax.config.decoding import DecodingConfig, RankingConfig
@@ -9,6 +10,7 @@ __all__ = [
     "SIGLIP",
     "SPLITS",
     "WINDOW",
+    "CaptionerConfig",
     "ClassifierConfig",
     "CliqueConfig",
     "DataConfig",

@@ -82,6 +82,14 @@ class WriterConfig(TrainedConfig):
         """Returns the name of the pretrained model that the writer starts from, or "" if there is none."""
         return ""
 
+    def takes_notes(self) -> bool:
+        """Says whether the writer works a user's note into its story."""
+        return False
+
+    def reads_captions(self) -> bool:
+        """Says whether the writer has learned to read a caption of each photo."""
+        return False
+
     def needs_base_weights(self) -> bool:
         """Says whether a trained writer still reads its base model's weights, as one with a LoRA does."""
         return False

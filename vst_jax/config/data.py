@@ -23,6 +23,8 @@ class DataConfig(Settings):
     bert: BaseModelName = ""  # The BERT that gives the persona vectors, and the classifiers' word pieces.
     dtype: Dtype = "bfloat16"  # The type of those models' matrix products.
     image_chat: bool = False  # Also prepare Image-Chat's utterances, which personas are learned from.
+    written: bool = False  # Learn from the model-written corpus, in place of VIST's training and validation stories.
+    voices: tuple[str, ...] = ()  # The voices of that corpus that are learned. Stories in any other are left out.
     caption_splits: tuple[Split, ...] = ()  # The splits in which captions may stand in for a photo with no file.
     lexicon_from: EarlierModelPath = ""  # A model folder whose words and graph are used, in place of learning them.
 
@@ -47,5 +49,5 @@ class DataConfig(Settings):
 
 def feature_differences(was: DataConfig, now: DataConfig) -> str:
     """Describes the differences that make one model's parts useless on other data, or returns ""."""
-    comparable = dataclasses.replace(now, lexicon_from=was.lexicon_from, image_chat=was.image_chat)
+    comparable = dataclasses.replace(now, lexicon_from=was.lexicon_from, image_chat=was.image_chat, written=was.written)
     return differences(was, comparable, "config.data")

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeInt, PlainValidator, PositiveInt
 
 from vst_jax.config import kinds
+from vst_jax.config.captioner import CaptionerConfig
 from vst_jax.config.components import ClassifierConfig, ComponentConfig, SelectorConfig, WriterConfig
 from vst_jax.config.data import DataConfig, Dtype
 from vst_jax.config.decoding import DecodingConfig, RankingConfig
@@ -33,6 +34,7 @@ class Recipe(Settings):
     selector: Annotated[SelectorConfig, _by_kind("selector")]
     classifier: ClassifierConfig = dataclasses.field(default_factory=ClassifierConfig)
     writer: Annotated[WriterConfig, _by_kind("writer")]
+    captioner: Annotated[CaptionerConfig, RESUMABLE] = dataclasses.field(default_factory=CaptionerConfig)
     decoding: Annotated[DecodingConfig, RESUMABLE] = dataclasses.field(default_factory=DecodingConfig)
     ranking: Annotated[RankingConfig, RESUMABLE] = dataclasses.field(default_factory=RankingConfig)
 
@@ -82,6 +84,8 @@ class Recipe(Settings):
             "classifier.count must be 5 for the paper's personas, and at most clusters for discovered ones": (
                 classifier.count == 5 if classifier.personas == "paper" else classifier.count <= classifier.clusters
             ),
+            "captioner.base needs a writer that reads captions": not self.captioner.base
+            or self.writer.reads_captions(),
             "shard_state needs --config.parallel=jit": self.parallel == "jit" or not self.shard_state,
             "data.candidates must be at least data.tags": data.candidates >= data.tags,
         }

@@ -11,7 +11,7 @@ import numpy as np
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.config import SPLITS, WINDOW, DataConfig
 from vst_jax.config.model_names import same_model
-from vst_jax.data import features, own_stories, photo_files, vist
+from vst_jax.data import features, own_stories, photo_files, vist, written
 from vst_jax.data.embedders import PhotoEmbedder, TextEmbedder
 from vst_jax.data.features import Vectors
 from vst_jax.errors import UserError
@@ -42,6 +42,7 @@ class Sources:
         features: A folder with `{id}.npy` files at any depth, in place of the backbone.
         tags: A JSON file of `{photo: [tags]}`, in place of the tagger.
         stories: A user's own stories, in place of VIST.
+        written: The folder of the model-written corpus, in place of VIST's training and validation stories.
     """
 
     vist: PathLike | None = None
@@ -53,6 +54,7 @@ class Sources:
     features: PathLike | None = None
     tags: PathLike | None = None
     stories: PathLike | None = None
+    written: PathLike | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +87,9 @@ class Corpus:
         self._files_read: dict[tuple[str, str], Path] = {}
         self._own_photo_files: dict[str, Path] | None = None  # A user's own stories name their files.
 
-        if root := sources.vist:
+        if sources.vist and sources.written:
+            self.stories, self.captions = _read_written(sources.vist, sources.written, config)
+        elif root := sources.vist:
             splits = [split for split in SPLITS if split == "train" or vist.stories_file(root, split).exists()]
             self.stories = {split: vist.read_stories(root, split) for split in splits}
             self.captions = {split: vist.read_captions(root, split) for split in splits}
@@ -267,8 +271,24 @@ class Corpus:
         return features.likely_mean(photos, captions, self._mean_caption)
 
 
+def _read_written(
+    root: PathLike, folder: PathLike, config: DataConfig
+) -> tuple[dict[str, list[vist.VistStory]], dict[str, dict[str, list[str]]]]:
+    """Returns each split's stories and captions. Of VIST's, only the test split and these photos' captions are read."""
+    stories = written.read(folder, config.voices)
+    all_captions = vist.read_captions(root, "train")
+    captions = {}
+    for split, told in stories.items():
+        photos = sorted({photo for story in told for photo in story.photo_ids} & all_captions.keys())
+        captions[split] = {photo: all_captions[photo] for photo in photos}
+    if vist.stories_file(root, "test").exists():
+        stories["test"] = vist.read_stories(root, "test")
+        captions["test"] = vist.read_captions(root, "test")
+    return stories, captions
+
+
 def _is_whole(story: vist.VistStory) -> bool:
-    """Says whether a story has all its sentences, and five photos unless it is a user's own."""
+    """Says whether a story has all its sentences, and five photos unless it is a user's own or model-written."""
     has_its_photos = bool(story.roles) or len(story.photo_ids) == WINDOW
     return has_its_photos and all(story.sentences)
 

@@ -30,6 +30,11 @@ def _warn_of_cuts(encodings: list[Encoding]) -> None:
         _log.warning("%d texts are embedded by their first %d tokens.", len(cut), len(cut[0]))
 
 
+def scaled(pixels: AnyArray, preprocessor: Preprocessor) -> AnyArray:
+    """Returns a photo's bytes as the numbers that its backbone takes."""
+    return (pixels / 255 - np.array(preprocessor.mean, np.float32)) / np.array(preprocessor.std, np.float32)
+
+
 class _Embedder:
     """Runs a pretrained model on batches of rows. Its weights are loaded when they are first needed."""
 
@@ -63,9 +68,7 @@ class PhotoEmbedder(_Embedder):
         self.preprocessor = Preprocessor.load(self.model.folder)
 
     def _forward(self, params: Params, inputs: AnyArray) -> Array:
-        mean = np.array(self.preprocessor.mean, np.float32)
-        std = np.array(self.preprocessor.std, np.float32)
-        return super()._forward(params, (inputs / 255 - mean) / std)
+        return super()._forward(params, scaled(inputs, self.preprocessor))
 
     def embed_pixels(self, pixels: Sequence[np.ndarray]) -> np.ndarray:
         """Returns a vector for each photo that `pixels` has prepared."""

@@ -179,6 +179,8 @@ class ExampleMaker:
             tags=np.stack([self._tags[photo] for photo in photos]),
             config=corpus.config,
         )
+        if corpus.config.written:
+            window = dataclasses.replace(window, captions=story.captions or ("",) * len(photos))
         used = [concept_ids(text, self._ids) for text in story.sentences]
         return Example(
             story_id=story.story_id,
@@ -190,10 +192,14 @@ class ExampleMaker:
             tokenised=list(story.sentences),
             gold=np.stack([np.isin(row, words) for row, words in zip(window.candidates, used, strict=True)]),
             planned=np.zeros((len(photos), 0), np.int32),
+            note=story.note,
+            title=story.title,
+            voice=story.voice,
         )
 
     def fingerprint(self, *more: object) -> str:
         """Returns a digest that tells a training run whether this is still the text that it began on."""
         stories = [(story.photo_ids, story.sentences) for story in self._training]
+        more += tuple((story.note, story.title, story.voice, story.captions) for story in self._training if story.title)
         captioned = sorted(self._corpus.captioned & self._corpus.photo_ids["train"].keys())
         return hashlib.sha256(repr((stories, captioned, self.lexicon.words, *more)).encode()).hexdigest()

@@ -110,11 +110,13 @@ def _new_folder(config: DataConfig, data: PathLike, overwrite: bool) -> contextl
 
 
 def _check_sources(config: DataConfig, sources: Sources) -> None:
-    for name, title in (("conceptnet", "ConceptNet"), ("image_chat", "Image-Chat")):
+    for name, title in (("conceptnet", "ConceptNet"), ("image_chat", "Image-Chat"), ("written", "its corpus")):
         if getattr(config, name) and not getattr(sources, name):
             raise UserError(f"this recipe needs {title}: give --{name}")
         if getattr(sources, name) and not getattr(config, name):
             raise UserError(f"this recipe has data.{name} off, and would not use --{name}")
+    if sources.written and not sources.vist:
+        raise UserError("--written needs --vist, which has the captions of its photos")
     if config.lexicon_from:
         changes = feature_differences(ModelFolder.load(config.lexicon_from).recipe.data, config)
         if changes:

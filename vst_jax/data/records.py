@@ -21,6 +21,7 @@ with training_imports():
     from tensorflow_datasets.proto import tf_example_pb2
 
 _SHARD = 4096  # The number of records in a file.
+_WRITTEN_TEXTS = ("note", "title", "voice")
 Record = dict[str, Any]  # An example as TFDS stores it: strings, and lists and arrays that are padded to five photos.
 
 
@@ -28,11 +29,17 @@ def record_of(example: Example) -> Record:
     """Returns a story in its stored form."""
     lists = {"photo_ids": example.photo_ids, "sentences": example.tokenised, "passages": example.passages}
     arrays = vars(example.window) | {"is_caption": example.is_caption, "gold": example.gold}
+    captions = list(arrays.pop("captions"))
+    texts = {}
+    if captions:  # Data of the written corpus has these columns, and no other data has.
+        lists["captions"] = captions
+        texts = {name: getattr(example, name) for name in _WRITTEN_TEXTS}
     arrays["photo_mask"] = np.ones(len(example.window), bool)
     return {
         "story_id": example.story_id,
         "album_id": example.album_id,
-        **{name: texts + [""] * (WINDOW - len(texts)) for name, texts in lists.items()},
+        **texts,
+        **{name: rows + [""] * (WINDOW - len(rows)) for name, rows in lists.items()},
         **{name: pad_photos(rows) for name, rows in arrays.items()},
     }
 
@@ -46,11 +53,19 @@ def example_from(record: Record) -> Example:
         album_id=record["album_id"],
         photo_ids=columns["photo_ids"],
         is_caption=columns["is_caption"],
-        window=Window(columns["features"], columns["roles"], columns["tags"], columns["candidates"], columns["ties"]),
+        window=Window(
+            columns["features"],
+            columns["roles"],
+            columns["tags"],
+            columns["candidates"],
+            columns["ties"],
+            tuple(columns.get("captions", ())),
+        ),
         passages=columns["passages"],
         tokenised=columns["sentences"],
         gold=columns["gold"],
         planned=np.zeros((count, 0), np.int32),
+        **{name: record.get(name, "") for name in _WRITTEN_TEXTS},
     )
 
 

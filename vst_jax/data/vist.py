@@ -25,6 +25,10 @@ class VistStory:
         sentences: The sentences, lower-cased and tokenised, with placeholders for names.
         originals: The sentences as they were typed.
         roles: The photos' roles, only for a user's own story, which may be a window of a longer one.
+        note: What the album's owner said of it, with stand-ins for names. Only the written corpus has these four.
+        title: The story's title.
+        voice: The name of the voice that it is in.
+        captions: A caption of each photo in the manner of a machine's, if the story has any.
     """
 
     story_id: str
@@ -33,6 +37,10 @@ class VistStory:
     sentences: tuple[str, ...]
     originals: tuple[str, ...]
     roles: tuple[int, ...] = ()
+    note: str = ""
+    title: str = ""
+    voice: str = ""
+    captions: tuple[str, ...] = ()
 
 
 def stories_file(root: PathLike, split: str) -> Path:

@@ -15,7 +15,8 @@ from vst_jax.storage import outputs
 from vst_jax.storage.files import PathLike, as_path, on_disk, write_json
 
 MANIFEST = "model.json"
-STARTER = Path(__file__).parents[1] / "starter"  # The bundled model.
+STARTER = Path(__file__).parents[1] / "starter"  # The folder of the bundled models.
+BUNDLED = ("default", "fast")  # The second is the first without its captioner.
 _COPIES = "./base/"  # Base models that were local folders are copied here.
 _KEYS = ("recipe", "word_counts", "trained_albums", "takes_photos", "fingerprints")
 
@@ -51,6 +52,7 @@ class ModelFolder:
     def _manifest(self, recipe: Recipe) -> Manifest:
         data = recipe.data
         bases = {"backbone": data.backbone, "siglip": data.siglip, "bert": data.bert}
+        bases["captioner"] = recipe.captioner.base
         bases["writer"] = recipe.writer.base_model()
         return {
             "format_version": FORMAT_VERSION,
@@ -64,7 +66,12 @@ class ModelFolder:
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
-        """Reads a model folder of any released format version, from a disk or a bucket."""
+        """Reads a model folder of any released format version, from a disk or a bucket, or a bundled model by name."""
+        if isinstance(folder, str) and folder in BUNDLED and not Path(folder, MANIFEST).exists():
+            model = cls.load(STARTER)
+            if folder == "fast":
+                model.recipe.captioner.base = ""
+            return model
         manifest_path = as_path(folder, MANIFEST)
         manifest = read_manifest(manifest_path, "a model folder", *_KEYS)
         recipe = stored_recipe(manifest_path, manifest)

@@ -19,6 +19,7 @@ ACTIVATIONS: dict[str, Any] = {  # By their names in Hugging Face configs.
     "gelu": functools.partial(jax.nn.gelu, approximate=False),
     "gelu_pytorch_tanh": jax.nn.gelu,
     "relu": jax.nn.relu,
+    "silu": jax.nn.silu,
 }
 
 
@@ -62,12 +63,15 @@ class Linear(nn.Module):
     features: int
     dtype: str = "float32"
     kernel_init: Any = nn.initializers.lecun_normal()
+    use_bias: bool = True
 
     @nn.compact
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch features"]:
         """Projects the last axis of `x` to `features` values."""
         kernel = self.param("kernel", self.kernel_init, (x.shape[-1], self.features))
-        y = project(x, kernel, self.dtype) + self.param("bias", nn.initializers.zeros, (self.features,))
+        y = project(x, kernel, self.dtype)
+        if self.use_bias:
+            y += self.param("bias", nn.initializers.zeros, (self.features,))
         if self.has_variable("lora", "down"):
             narrow = project(x, self.get_variable("lora", "down"), self.dtype)
             y += project(narrow, self.get_variable("lora", "up"), self.dtype)

@@ -1,11 +1,11 @@
 """The post-norm Transformer layer that BART and BERT share."""
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float
 
+from vst_jax.nn.cache import written
 from vst_jax.nn.layers import ACTIVATIONS, KeysValues, Linear, attend, dropout, keys_values
 
 
@@ -60,16 +60,8 @@ class Layer(nn.Module):
         self_keys_values = keys_values(keys, values, self.heads)
         if cache is not None:
             rows_in_group = keys.shape[1]
-            self_keys_values = self._write_to_cache(cache, self_keys_values, position * rows_in_group)
+            self_keys_values = written(cache, self_keys_values, position * rows_in_group)
         return attend(query, self_keys_values, self.dtype, mask).reshape(x.shape), self_keys_values
-
-    def _write_to_cache(self, cache: KeysValues, new: KeysValues, start: Array | int) -> KeysValues:
-        cached_keys, cached_values = cache
-        keys, values = new
-        return (
-            jax.lax.dynamic_update_slice_in_dim(cached_keys, keys.astype(self.dtype), start, axis=3),
-            jax.lax.dynamic_update_slice_in_dim(cached_values, values.astype(self.dtype), start, axis=2),
-        )
 
     def _cross_attention(self, x: Array, source: KeysValues, source_mask: Bool[Array, "batch source"]) -> Array:
         width = x.shape[-1]

@@ -201,8 +201,10 @@ class Preprocessor:
     def load(cls, folder: Path) -> Self:
         """Reads the settings in a checkpoint's folder."""
         config = read_json(folder / "preprocessor_config.json")
-        size = config["size"]
-        side = size if isinstance(size, int) else size.get("height") or size["shortest_edge"]
+        size = config.get("max_image_size", config["size"])  # SmolVLM's `size` is that of a photo before it is tiled.
+        side = (
+            size if isinstance(size, int) else size.get("height") or size.get("shortest_edge") or size["longest_edge"]
+        )
         return cls(
             side=side,
             resample=config["resample"],

@@ -32,16 +32,17 @@ _TEMPLATES = jinja2.Environment(
 
 def story_fragment(story: StoryRecord) -> str:
     """Returns the photos and the story as a piece of HTML for a notebook."""
-    passages = _passages(story.seen.photos, story.photos, vars(story), _FRAGMENT_PHOTO_SIDE)
-    return _TEMPLATES.get_template("fragment.html").render(passages=passages)
+    passages = _story_passages(story, _FRAGMENT_PHOTO_SIDE)
+    return _TEMPLATES.get_template("fragment.html").render(passages=passages, title=story.title)
 
 
 def story_page(story: StoryRecord) -> str:
     """Returns a page with the photos and the story, the plan, M_C as a heat map, and the graph under a τ slider."""
-    passages = _passages(story.seen.photos, story.photos, vars(story), _PAGE_PHOTO_SIDE)
+    passages = _story_passages(story, _PAGE_PHOTO_SIDE)
     # A story has no maps unless its selector is MCSM.
     windows = [_window(maps, places) for maps, (places, _) in zip(story.window_maps, story.seen.spans, strict=False)]
-    return _TEMPLATES.get_template("story.html").render(passages=passages, persona=story.persona, windows=windows)
+    template = _TEMPLATES.get_template("story.html")
+    return template.render(passages=passages, title=story.title, persona=story.persona, windows=windows)
 
 
 def gallery(
@@ -69,6 +70,13 @@ def gallery(
         }
         albums.append(album)
     return _TEMPLATES.get_template("gallery.html").render(albums=albums)
+
+
+def _story_passages(story: StoryRecord, side: int) -> list[dict[str, Any]]:
+    passages = _passages(story.seen.photos, story.photos, vars(story), side)
+    for passage, caption in zip(passages, story.captions, strict=False):
+        passage["caption"] = caption
+    return passages
 
 
 def _passages(

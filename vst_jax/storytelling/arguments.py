@@ -4,13 +4,17 @@ import dataclasses
 from collections.abc import Sequence, Sized
 from typing import Never, Self, TypedDict
 
+from vst_jax.config import WriterConfig
 from vst_jax.config.decoding import SampleCount, Strength
 from vst_jax.config.settings import Probability, RandomSeed, parse_number
 from vst_jax.errors import UserError, check_keywords
 from vst_jax.pipeline import Pipeline
 from vst_jax.storytelling.steering import Steering, Words, parse_plan
+from vst_jax.text import prose, safety
 from vst_jax.types.options import Concepts
 from vst_jax.writers.voices import voice_settings
+
+MAX_NOTE_CHARACTERS = 200
 
 
 class Keywords(TypedDict, total=False):
@@ -19,6 +23,7 @@ class Keywords(TypedDict, total=False):
     include: Words
     exclude: Words
     strength: float | None
+    about: str
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -30,6 +35,7 @@ class AlbumOptions:
     persona: int
     strength: float
     steering: Steering
+    about: str
     tau: float | None = None
     concepts: Concepts | None = None
 
@@ -44,6 +50,7 @@ class AlbumOptions:
         include: Words = (),
         exclude: Words = (),
         strength: float | None = None,
+        about: str = "",
         **unknown: Never,
     ) -> Self:
         """Returns the options, or raises `UserError` for the first that is wrong."""
@@ -56,12 +63,14 @@ class AlbumOptions:
             if not (persona and voice_settings(pipeline.recipe.writer)):
                 raise UserError("strength needs a persona of a model with BART's voices")
         writer = pipeline.writer
+        steering = Steering.parse(pipeline.lexicon, include, exclude)
         return cls(
             seed=seed,
             samples=parse_number(SampleCount, samples, "samples"),
             persona=writer.default_persona(seed) if persona is None else writer.personas.row(persona),
             strength=strength,
-            steering=Steering.parse(pipeline.lexicon, include, exclude),
+            steering=steering,
+            about=_parse_note(about, pipeline.recipe.writer, steering.excluded),
         )
 
     def with_plan(self, tau: float | None, plan: Sequence[Words] | None, photo_count: int) -> Self:
@@ -70,3 +79,17 @@ class AlbumOptions:
             raise UserError(f"plan must have a list of words for each of the {photo_count} photos")
         concepts = None if plan is None else parse_plan(plan)
         return dataclasses.replace(self, tau=parse_number(Probability | None, tau, "tau"), concepts=concepts)
+
+
+def _parse_note(about: object, writer: WriterConfig, excluded: Sequence[str]) -> str:
+    """Returns a user's note on one line, or refuses one that could not come into a story."""
+    if not isinstance(about, str):
+        raise UserError(f"about must be a text, not {about!r}")
+    note = prose.cleaned(about, "about")
+    if note and not writer.takes_notes():
+        raise UserError("about needs a model that was trained with notes, as the bundled ones were")
+    if len(note) > MAX_NOTE_CHARACTERS:
+        raise UserError(f"about has {len(note)} characters, and takes at most {MAX_NOTE_CHARACTERS}")
+    if prose.mentions(note, excluded) or safety.offends(note):
+        raise UserError(f"about: {note!r} has a word that is excluded, by you or as one that the model never uses")
+    return note

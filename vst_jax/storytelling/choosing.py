@@ -6,7 +6,7 @@ from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.config import RankingConfig
 from vst_jax.storytelling.ranking import Scored, ngrams
 from vst_jax.text.tokenizer import words_and_sentence_ends
-from vst_jax.types.drafts import Drafts, Passages
+from vst_jax.types.drafts import Draft, Drafts, Passages
 from vst_jax.types.stories import Seen, StoryRecord
 
 BLANK_PASSAGE = "This photo shows nothing."
@@ -38,33 +38,33 @@ def freshest(drafts: Sequence[Scored], earlier: Sequence[str], config: RankingCo
     return max(drafts, key=worth)
 
 
-def choose(ranked: Sequence[Sequence[Scored]], count: int, config: RankingConfig) -> list[Passages]:
+def choose(ranked: Sequence[Sequence[Scored]], count: int, config: RankingConfig) -> list[Draft]:
     """Returns `count` different stories of an album, each with one draft from each of its windows.
 
     A draft is chosen to repeat neither its story so far, nor what an earlier story took for the same window.
     """
-    stories: list[Passages] = [[] for _ in range(count)]
+    stories = [Draft([]) for _ in range(count)]
     for drafts in ranked:
         remaining = list(drafts)
         taken: Passages = []
-        for story in stories:
-            best = freshest(remaining, story + taken, config)
+        for index, story in enumerate(stories):
+            best = freshest(remaining, story.passages + taken, config)
             # The same text may have been drawn twice, and is told again only if nothing else is left.
             remaining = [draft for draft in remaining if draft.passages != best.passages] or list(drafts)
             taken.extend(best.passages)
-            story.extend(best.passages)
+            stories[index] = Draft(story.passages + best.passages, story.title or best.title)
     return stories
 
 
 def assemble(
     seen: Seen,
     all_drafts: Sequence[Drafts],
-    passages: Passages,
+    chosen: Draft,
     lexicon: Lexicon,
     persona: str | None,
     excluded: list[str],
 ) -> Story:
-    """Returns the story of an album with these passages. A blank photo gets one that says so, and no words."""
+    """Returns the story of an album with the chosen text. A blank photo gets a passage that says so, and no words."""
 
     def by_photo[Value](values: Sequence[Value], blank: Value) -> list[Value]:
         by_place = dict(zip(seen.shown, values, strict=True))
@@ -72,10 +72,11 @@ def assemble(
 
     maps = [drafts.plan.maps for drafts in all_drafts]
     return Story(
-        sentences=by_photo(passages, BLANK_PASSAGE),
+        sentences=by_photo(chosen.passages, BLANK_PASSAGE),
         tags=by_photo([tags for drafts in all_drafts for tags in lexicon.decode_rows(drafts.window.tags)], []),
         concepts=by_photo([words for drafts in all_drafts for words in drafts.plan.concepts], []),
         persona=persona,
+        title=chosen.title or None,
         maps=maps if len(maps) > 1 else next(iter(maps), None),
         seen=seen,
         excluded=excluded,

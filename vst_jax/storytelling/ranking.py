@@ -28,6 +28,7 @@ class Scored(NamedTuple):
 
     passages: Passages
     score: float
+    title: str = ""
 
 
 class Ranker:
@@ -48,13 +49,14 @@ class Ranker:
         """
         decoding = self._recipe.decoding
         if decoding.method != "nucleus" or decoding.candidates == 1:
-            return [Scored(passages, -float(place)) for place, passages in enumerate(drafts.texts)]
+            return [Scored(draft.passages, -float(place), draft.title) for place, draft in enumerate(drafts.texts)]
         if siglip is None:
             fits = np.zeros((len(drafts.window), len(self._lexicon.words)), np.float32)
         else:
             fits = self._lexicon.fits(siglip)
         chances = drafts.plan.maps.chances() if drafts.plan.maps else {}
-        scored = map(Scored, drafts.texts, self.scores(drafts.texts, fits, chances))
+        scores = self.scores([draft.passages for draft in drafts.texts], fits, chances)
+        scored = [Scored(draft.passages, score, draft.title) for draft, score in zip(drafts.texts, scores, strict=True)]
         return sorted(scored, key=lambda draft: -draft.score)
 
     def scores(

@@ -8,9 +8,9 @@ from typing import NamedTuple, Self
 import numpy as np
 from jaxtyping import Float, Int
 
+from vst_jax.concepts import tagger
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.errors import UserError
-from vst_jax.parallel.padding import padded
 from vst_jax.text import prose, safety
 from vst_jax.types.options import MAX_INCLUDED, Concepts
 
@@ -107,8 +107,4 @@ class Steering:
 
     def lead_tags(self, tags: Int[np.ndarray, "photos tags"], placed: Concepts) -> Int[np.ndarray, "photos tags"]:
         """Puts each photo's included concepts before its tags, so that the graph brings in what goes with them."""
-        rows = []
-        for phrases, row in zip(placed, tags.tolist(), strict=True):
-            concepts = [self.lexicon.concept_id(phrase.lower()) for phrase in phrases]
-            rows.append(list(dict.fromkeys([*(concept for concept in concepts if concept >= 0), *row])))
-        return padded(rows, tags.shape[1])
+        return tagger.led_by([[self.lexicon.concept_id(phrase.lower()) for phrase in row] for row in placed], tags)

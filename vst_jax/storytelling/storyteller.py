@@ -1,10 +1,14 @@
 """The public API. Each call sees its photos, and `Storyteller._tell` then selects, writes and chooses."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import Never, Self, Unpack
 
+import numpy as np
+from jaxtyping import Int
+
+from vst_jax.concepts import tagger
 from vst_jax.errors import UserError
-from vst_jax.formats.model_folder import STARTER
 from vst_jax.photos.albums import Album, list_album
 from vst_jax.pipeline import Pipeline, Task
 from vst_jax.storage.files import PathLike
@@ -23,7 +27,7 @@ class Storyteller:
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
-        self._vision = Vision(pipeline.folder, pipeline.lexicon)
+        self._vision = Vision(pipeline.folder, pipeline.lexicon, pipeline.writer.dtype)
         self._ranker = Ranker(pipeline.lexicon, pipeline.recipe)
 
     @classmethod
@@ -38,12 +42,12 @@ class Storyteller:
         """Opens a model folder, or the bundled model. Base models are fetched on first use.
 
         Args:
-            model: A model folder, or None for the bundled model.
+            model: A model folder, or the name of a bundled model: "default", which None stands for too, or "fast".
             selector: The model's selector as `package.module:Class`, if it is not part of vst_jax.
             writer: The model's writer in the same form.
             **decoding: Settings to use in place of the model's own, as in `method="beam"` or `temperature=0.9`.
         """
-        folder = STARTER if model is None else model
+        folder = "default" if model is None else model
         return cls(Pipeline.load(folder, None, selector=selector, writer=writer, **decoding))
 
     @property
@@ -57,6 +61,7 @@ class Storyteller:
         persona: str | None = None,
         seed: int = 0,
         *,
+        about: str = "",
         include: Words = (),
         exclude: Words = (),
         strength: float | None = None,
@@ -68,12 +73,13 @@ class Storyteller:
             photos: A folder, or a list of paths, PIL images or arrays.
             persona: The voice to tell it in, which is one of `personas`.
             seed: The same seed gives the same story.
+            about: What the photos cannot show, such as "Priya's 40th, in Leeds". Its names come into the story.
             include: Words or phrases to work in. Each goes to the photo that it fits best or, as in "cake@2", to the
                 one that it names.
             exclude: Words or phrases to keep out.
             strength: How strong the voice is, from 0 to 4.
         """
-        options = AlbumOptions.parse(self._pipeline, persona, seed, 1, include, exclude, strength, **unknown)
+        options = AlbumOptions.parse(self._pipeline, persona, seed, 1, include, exclude, strength, about, **unknown)
         [[story]] = self._tell([self._vision.see(list_album(photos))], options)
         return story
 
@@ -137,14 +143,17 @@ class Storyteller:
         config = self._pipeline.recipe.data
         excluded = options.steering.excluded
         included = options.steering.place(lexicon.fits(seen.siglip), seen.shown)
-        tags = options.steering.lead_tags(lexicon.tag(seen.siglip, config, excluded), included)
+        tags = options.steering.lead_tags(self._tags(seen, excluded), included)
         tasks = []
         for places, roles in seen.spans:
             window = lexicon.window(seen.features[places], roles, tags[places], config, excluded)
+            if seen.captions:
+                window = dataclasses.replace(window, captions=tuple(seen.captions[place] for place in places))
             window_options = Options(
                 seed=window.derive_seed(options.seed, places[0]),
                 persona=options.persona,
                 strength=options.strength,
+                about=options.about if window.opens_story else "",
                 included=[included[place] for place in places],
                 excluded=excluded,
                 tau=options.tau,
@@ -152,6 +161,17 @@ class Storyteller:
             )
             tasks.append(Task(window, window_options))
         return tasks
+
+    def _tags(self, seen: Seen, excluded: list[str]) -> Int[np.ndarray, "photos tags"]:
+        """Returns each photo's tags, which are led by the words of its caption that it fits best."""
+        lexicon = self._pipeline.lexicon
+        recipe = self._pipeline.recipe
+        tags = lexicon.tag(seen.siglip, recipe.data, excluded)
+        if not seen.captions:
+            return tags
+        pairs = zip(seen.captions, lexicon.fits(seen.siglip), strict=True)
+        seeds = [lexicon.caption_tags(caption, fit, excluded)[: recipe.captioner.seeds] for caption, fit in pairs]
+        return tagger.led_by(seeds, tags)
 
     def _choose(self, seen: Seen, drafts: list[Drafts], options: AlbumOptions) -> list[Story]:
         """Ranks the drafts of each of an album's windows, and joins the best ones into whole stories."""
@@ -163,4 +183,4 @@ class Storyteller:
         chosen = choose(ranked, options.samples, pipeline.recipe.ranking)
         persona = None if options.persona == NO_PERSONA else pipeline.writer.personas.names[options.persona]
         excluded = options.steering.excluded
-        return [assemble(seen, drafts, passages, pipeline.lexicon, persona, excluded) for passages in chosen]
+        return [assemble(seen, drafts, text, pipeline.lexicon, persona, excluded) for text in chosen]

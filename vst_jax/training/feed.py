@@ -38,19 +38,25 @@ class Feed[Config, Item, Inputs, Constants]:
         return math.ceil(len(self) / batch_size)
 
     @functools.cached_property
-    def _lengths(self) -> Int[np.ndarray, "examples 2"]:
+    def _lengths(self) -> Int[np.ndarray, "examples 3"]:
         """Every example's lengths, so that all hosts pad a step's batch alike without asking each other."""
         lengths: list[Lengths] = []
         for start in range(0, len(self), _SCAN):
             measured = self._component.lengths(self.examples[start : start + _SCAN])
             if measured is None:
-                return np.zeros((len(self), 2), int)
+                return np.zeros((len(self), 3), int)
             lengths += measured
         limit = self._component.max_target_length
-        cut = 0 if limit is None else sum(target > limit for target, _ in lengths)
+        cut = 0 if limit is None else sum(needed.target > limit for needed in lengths)
         if cut:
             logging.getLogger(__name__).warning("%d of %d examples are cut at %d tokens.", cut, len(self), limit)
         return np.array(lengths)
+
+    @property
+    def _sort_keys(self) -> Int[np.ndarray, " examples"]:
+        """Numbers that order the examples by their groups, and within a group by the lengths of their targets."""
+        targets, _prompts, groups = self._lengths.T
+        return groups * (targets.max(initial=0) + 1) + targets
 
     def batch(
         self, rows: Int[np.ndarray, " size"], seed: tuple[int, ...], progress: float | None
@@ -77,7 +83,7 @@ class Feed[Config, Item, Inputs, Constants]:
         self, devices: Devices, size: int, seed: int, done: int, steps: int
     ) -> contextlib.AbstractContextManager[Iterator[TrainBatch[Inputs]]]:
         """Returns the batches of a stage of `steps` steps that follow step `done`, on the devices."""
-        order = functools.lru_cache(2)(functools.partial(epoch_order, self._lengths[:, 0], size, seed))
+        order = functools.lru_cache(2)(functools.partial(epoch_order, self._sort_keys, size, seed))
 
         def make(step: int) -> TrainBatch[Inputs]:
             epoch, place = divmod(step, self.steps_per_epoch(size))
@@ -89,7 +95,7 @@ class Feed[Config, Item, Inputs, Constants]:
         self, devices: Devices, size: int
     ) -> contextlib.AbstractContextManager[Iterator[TrainBatch[Inputs]]]:
         """Returns batches that hold every example once, with the same noise each time, on the devices."""
-        rows = in_batches(np.argsort(self._lengths[:, 0], kind="stable"), size)
+        rows = in_batches(np.argsort(self._sort_keys, kind="stable"), size)
         return _prefetched(lambda place: devices.shard(self.batch(rows[place], (), None)), range(len(rows)))
 
 

@@ -18,6 +18,7 @@ from vst_jax.formats.model_folder import ModelFolder
 from vst_jax.formats.parts import Part
 from vst_jax.parallel import hosts
 from vst_jax.parallel.devices import Devices
+from vst_jax.personas import story_voices
 from vst_jax.personas.table import Personas
 from vst_jax.selectors.base import AnySelector, make_selector
 from vst_jax.selectors.gat import GatConfig
@@ -103,6 +104,8 @@ class Setup:
             if not voice_settings(earlier.recipe.writer):
                 raise UserError(f"start_from {config.start_from}: has no voices; give --config.writer.voices=false")
             self.parts["personas"] = earlier.parts["personas"]
+        elif self._recipe.data.written:
+            self.parts["personas"] = story_voices.table(self._recipe.data.voices).to_part()
         else:
             self.parts["personas"] = voices_of(prepared.traits).to_part()
         if prepared.has("train", "utterances"):

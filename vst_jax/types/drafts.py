@@ -1,12 +1,20 @@
 """What a writer is asked for, and what it gives back."""
 
 import dataclasses
+from typing import NamedTuple
 
 from vst_jax.types.options import Concepts, Options
 from vst_jax.types.plans import Plan
 from vst_jax.types.windows import Window
 
-Passages = list[str]  # One draft of a window's story, with a passage for each photo.
+Passages = list[str]  # A passage for each photo.
+
+
+class Draft(NamedTuple):
+    """One telling of a window's story."""
+
+    passages: Passages
+    title: str = ""  # Only a writer of titles gives one, and only for the window that opens the story.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,4 +32,4 @@ class Drafts:
 
     window: Window
     plan: Plan
-    texts: list[Passages]
+    texts: list[Draft]

@@ -1,4 +1,4 @@
-"""What models learn from: a story that a person wrote, and an utterance of Image-Chat."""
+"""What models learn from: a story, and an utterance of Image-Chat."""
 
 import dataclasses
 
@@ -11,7 +11,7 @@ from vst_jax.types.windows import Window
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Example:
-    """A window, and what a person wrote for it. Each list has an entry for each photo."""
+    """A window, and what was written for it. Each list has an entry for each photo."""
 
     story_id: str
     album_id: str
@@ -24,6 +24,10 @@ class Example:
     # A writer's mixture adds these two: the trained selector's plan as word ids, and the voice that the text is in.
     planned: Int[np.ndarray, "photos planned"]
     persona: int = NO_PERSONA
+    # Only the written corpus has these three. The note and the texts have stand-ins for names.
+    note: str = ""  # What the album's owner said of it.
+    title: str = ""
+    voice: str = ""  # The name of the voice that the text is in.
 
     def take(self, places: list[int]) -> "Example":
         """Returns the example of the photos at these places."""
@@ -36,6 +40,7 @@ class Example:
             tokenised=[self.tokenised[place] for place in places],
             gold=self.gold[places],
             planned=self.planned[places],
+            title=self.title if places[0] == 0 else "",
         )
 
 

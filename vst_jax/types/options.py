@@ -15,6 +15,7 @@ class Options:
     seed: int = 0  # The window's own random seed, from `Window.derive_seed`.
     persona: int = NO_PERSONA  # A row of the writer's table of personas.
     strength: float = 1.0  # How strongly that voice is applied.
+    about: str = ""  # What the user says of the album, such as names and the occasion.
     included: Sequence[Sequence[str]] = ()  # The phrases that each photo's passage must have, if any must.
     excluded: Sequence[str] = ()  # The words, in all their forms, and the phrases that the story must not have.
     tau: float | None = None  # With this, the plan is the largest clique at that threshold.

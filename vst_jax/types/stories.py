@@ -20,6 +20,7 @@ class Seen:
     features: Float[np.ndarray, "photos features"]  # The backbone's features, centred.
     siglip: Float[np.ndarray, "photos width"]  # SigLIP's features, centred, which the tags come from.
     shown: list[int]  # The places of the photos that show something. Plans and maps are of these alone.
+    captions: list[str] = dataclasses.field(default_factory=list)  # One for each photo, if the model has a captioner.
 
     @property
     def spans(self) -> list[Span]:
@@ -35,6 +36,7 @@ class StoryRecord:
     tags: Concepts
     concepts: Concepts
     persona: str | None
+    title: str | None  # This is None for a model that writes no titles.
     # This is None for a selector other than MCSM. Past five photos, it is a list with one record for each window.
     maps: Maps | list[Maps | None] | None = dataclasses.field(repr=False, compare=False)
     seen: Seen = dataclasses.field(repr=False, compare=False)
@@ -44,6 +46,11 @@ class StoryRecord:
     def photos(self) -> list[str | None]:
         """The photos' paths, with None for one that was given as an image or an array."""
         return [os.fspath(photo) if isinstance(photo, str | os.PathLike) else None for photo in self.seen.photos]
+
+    @property
+    def captions(self) -> list[str]:
+        """What the captioner saw in each photo. The list is empty for a model that has none."""
+        return self.seen.captions
 
     @property
     def window_maps(self) -> list[Maps]:

@@ -63,14 +63,23 @@ class Window:
     tags: Int[np.ndarray, "photos tags"]  # The words that each photo shows, best first.
     candidates: Int[np.ndarray, "photos K"]  # The tags, and then the concepts that the graph brings in for them.
     ties: Float[np.ndarray, "photos K"]  # How strongly the tags call for each candidate.
+    captions: tuple[str, ...] = ()  # A sentence about each photo, if there are any.
 
     def __len__(self) -> int:
         return len(self.features)
 
+    @property
+    def opens_story(self) -> bool:
+        """Whether its first photo is the first of the whole story."""
+        return self.roles[0] in (Role.OPENS, Role.ALONE)
+
     def take(self, places: Sequence[int]) -> "Window":
         """Returns the window of the photos at these places."""
         rows = list(places)
-        return Window(self.features[rows], self.roles[rows], self.tags[rows], self.candidates[rows], self.ties[rows])
+        captions = tuple(self.captions[row] for row in rows) if self.captions else ()
+        return Window(
+            self.features[rows], self.roles[rows], self.tags[rows], self.candidates[rows], self.ties[rows], captions
+        )
 
     def derive_seed(self, seed: int, first_place: int = 0) -> int:
         """Returns a random seed for this window, which does not depend on the batch that it is in.

@@ -23,7 +23,7 @@ from vst_jax.errors import UserError
 from vst_jax.parallel.devices import for_backend
 from vst_jax.personas.table import NO_PERSONAS, Personas
 from vst_jax.text import prose
-from vst_jax.types.drafts import Passages, Request
+from vst_jax.types.drafts import Draft, Passages, Request
 from vst_jax.types.examples import Example
 from vst_jax.types.options import NO_PERSONA, Concepts, Options
 from vst_jax.types.trees import AnyArray, Params, Weights
@@ -106,6 +106,10 @@ class Writer[Config: WriterConfig, Prompt, Target, Constants, Context, Cache: Re
         """Returns the text of each passage of one sample, whose tokens are padded with -1."""
         raise NotImplementedError
 
+    def draft(self, tokens: Int[np.ndarray, "*tokens"], request: Request) -> Draft:
+        """Returns one sample as tidy text."""
+        return Draft([prose.finish(passage) for passage in self.detokenise(tokens)[: len(request.window)]])
+
     # The model.
 
     def decoding_weights(self, params: Params) -> Weights[Constants]:
@@ -171,7 +175,7 @@ class Writer[Config: WriterConfig, Prompt, Target, Constants, Context, Cache: Re
 
     def write(
         self, weights: Weights[Constants], requests: Sequence[Request], min_drafts: int = 1, placeholders: bool = False
-    ) -> list[list[Passages]]:
+    ) -> list[list[Draft]]:
         """Returns each request's drafts, which have all passed the filter.
 
         Args:
@@ -213,7 +217,7 @@ class Writer[Config: WriterConfig, Prompt, Target, Constants, Context, Cache: Re
 
     def _write_once(
         self, weights: Weights[Constants], requests: Sequence[Request], search: Search, placeholders: bool
-    ) -> list[list[Passages]]:
+    ) -> list[list[Draft]]:
         """Runs `generate` on the devices, and returns the text of each sample that passes the filter."""
         limits = for_backend(_CPU_BATCH_SIZES, _ACCELERATOR_BATCH_SIZES)
         sizes = sorted({max(1, min(stories, rows // search.width)) for stories, rows in limits})
@@ -223,8 +227,7 @@ class Writer[Config: WriterConfig, Prompt, Target, Constants, Context, Cache: Re
         )
         drafts = []
         for samples, request in zip(np.asarray(tokens), requests, strict=True):
-            raw_texts = [self.detokenise(sample)[: len(request.window)] for sample in samples]
-            texts = [[prose.finish(passage) for passage in passages] for passages in raw_texts]
+            texts = [self.draft(sample, request) for sample in samples]
             drafts.append([text for text in texts if passes_filter(text, request.options)])
         return drafts
 
@@ -298,7 +301,8 @@ class Writer[Config: WriterConfig, Prompt, Target, Constants, Context, Cache: Re
         return shortened(example, self.config.shorten, rng)
 
     def _request(self, example: Example, concepts: Concepts, seed: int = 0) -> Request:
-        return Request(example.window, concepts, Options(seed=seed, persona=self.training_persona(example)))
+        options = Options(seed=seed, persona=self.training_persona(example), about=example.note)
+        return Request(example.window, concepts, options)
 
     @override
     def lengths(self, examples: Sequence[Example]) -> list[Lengths]:
@@ -323,7 +327,7 @@ class Writer[Config: WriterConfig, Prompt, Target, Constants, Context, Cache: Re
             self._request(example, self._training_plans.gold_plan(example), seed)
             for seed, example in enumerate(examples)
         ]
-        return [" ".join(drafts[0]) for drafts in self.write(weights, requests) if drafts]
+        return [" ".join(drafts[0].passages) for drafts in self.write(weights, requests) if drafts]
 
 
 AnyWriter = Writer[WriterConfig, object, object, object, object, Reorderable]

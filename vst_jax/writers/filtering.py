@@ -5,16 +5,16 @@ import zlib
 from collections.abc import Sequence
 
 from vst_jax.text import prose, safety
-from vst_jax.types.drafts import Passages, Request
+from vst_jax.types.drafts import Draft, Request
 from vst_jax.types.options import Options
 
 
-def passes_filter(draft: Passages, options: Options) -> bool:
+def passes_filter(draft: Draft, options: Options) -> bool:
     """Says whether a draft has every included phrase, and nothing that is excluded or that no story may use."""
-    for passage, phrases in zip(draft, options.included, strict=False):
+    for passage, phrases in zip(draft.passages, options.included, strict=False):
         if not all(prose.mentions(passage, [phrase]) for phrase in phrases):
             return False
-    text = " ".join(draft)
+    text = " ".join([*draft.passages, draft.title])
     return not safety.offends(text) and not prose.mentions(text, options.excluded)
 
 
@@ -24,6 +24,6 @@ def reseeded(request: Request, attempt: int) -> Request:
     return dataclasses.replace(request, options=dataclasses.replace(request.options, seed=seed))
 
 
-def count_distinct(drafts: Sequence[Passages]) -> int:
+def count_distinct(drafts: Sequence[Draft]) -> int:
     """Returns the number of different drafts."""
-    return len(set(map(tuple, drafts)))
+    return len({tuple(draft.passages) for draft in drafts})

@@ -22,6 +22,7 @@ Encode = Callable[[str], list[int]]  # It gives a text's output tokens, after a 
 _PLANNED_FORMS = (64, 1024)  # For a passage.
 _BANNED_PHRASES = (16, 128, 2048)  # For a story.
 _PHRASE_TOKENS = 8
+_PASSAGES = WINDOW + 1  # A title may follow the last passage, and nothing is asked of it.
 _CASES: tuple[Callable[[str], str], ...] = (str, str.lower, str.capitalize, string.capwords, str.upper)
 
 
@@ -55,7 +56,7 @@ def plan_bias(encode: Encode, requests: Sequence[Request], lexicon: Lexicon, rec
                         forms[form[0]] = (bias, number)
 
     size = bucket(max(map(len, passages.values())), _PLANNED_FORMS)
-    tokens = np.full((len(requests), WINDOW, size), -1, np.int32)
+    tokens = np.full((len(requests), _PASSAGES, size), -1, np.int32)
     biases = np.zeros(tokens.shape, np.float32)
     numbers = np.zeros(tokens.shape, np.int32)
     for (story, photo), forms in passages.items():
@@ -80,7 +81,7 @@ def required_phrases(
     encode: Encode, included: Sequence[Sequence[Sequence[str]]], config: IncludeConfig
 ) -> RequiredPhrases:
     """Returns the demand for the phrases of each story's photos, or refuses one that the model cannot write."""
-    array = np.full((len(included), WINDOW, MAX_INCLUDED, _PHRASE_TOKENS), -1, np.int32)
+    array = np.full((len(included), _PASSAGES, MAX_INCLUDED, _PHRASE_TOKENS), -1, np.int32)
     for story, photos in enumerate(included):
         for photo, phrases in enumerate(photos):
             for place, phrase in enumerate(phrases):

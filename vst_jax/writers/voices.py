@@ -1,4 +1,4 @@
-"""The settings of a writer that learns voices from Image-Chat beside its stories. Neither paper has these."""
+"""The settings of a writer that learns voices. Neither paper has these."""
 
 import dataclasses
 from typing import Annotated
@@ -13,7 +13,9 @@ from vst_jax.config.settings import RESUMABLE, Share
 class VoicedWriterConfig(WriterConfig):
     """The base of the settings of a writer that can have voices."""
 
-    voices: bool = False  # Also learn to write in Image-Chat's traits, from runs of five utterances.
+    voices: bool = (
+        False  # Learn the voices of the written corpus or, from runs of five utterances, Image-Chat's traits.
+    )
     preset_examples: NonNegativeInt = 300  # An epoch has this many such runs for each of the persona paper's five.
     story_repeats: PositiveInt = 3  # An epoch then shows each utterance once, and each story this often.
     unvoiced: Share = 0.15  # The share of those runs that come without their voice, as the stories do.
@@ -23,8 +25,10 @@ class VoicedWriterConfig(WriterConfig):
 
     def rules(self, recipe: Recipe) -> dict[str, bool]:
         """Returns the rules of every writer, and that voices must come from somewhere."""
-        has_source = not self.voices or recipe.data.image_chat or bool(self.start_from)
-        return super().rules(recipe) | {"voices needs data.image_chat, or a writer to start from": has_source}
+        has_source = not self.voices or recipe.data.image_chat or recipe.data.written or bool(self.start_from)
+        return super().rules(recipe) | {
+            "voices needs data.written or data.image_chat, or a writer to start from": has_source
+        }
 
 
 def voice_settings(config: WriterConfig) -> VoicedWriterConfig | None:

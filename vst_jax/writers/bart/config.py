@@ -31,11 +31,24 @@ class BartWriterConfig(VoicedWriterConfig):
     lora_scale: PositiveFloat = 2.0  # The factor on its updates, which is α / r.
     photo_marks: bool = False  # Add a learned vector for its photo, and for that photo's role, to every token.
     prune_tokens: bool = False  # Write only the tokens of the training stories and of the concepts.
+    retag: bool = False  # In training, take the tags from the noisy features, since those of real photos err too.
+    captions: bool = False  # Read a photo's caption, where it has one.
+    caption_tags: NonNegativeInt = 3  # Beside a caption it reads only this many tags, the first that add to it.
+    notes: bool = False  # Read a user's note, and write its names into the story.
+    titles: bool = False  # Write a title after the last passage.
     include: Annotated[IncludeConfig, RESUMABLE] = dataclasses.field(default_factory=IncludeConfig)
 
     @override
     def base_model(self) -> str:
         return self.base
+
+    @override
+    def takes_notes(self) -> bool:
+        return self.notes
+
+    @override
+    def reads_captions(self) -> bool:
+        return self.captions
 
     @override
     def needs_base_weights(self) -> bool:

@@ -8,8 +8,9 @@ from flax import struct
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from vst_jax.backbones.bart import Bart, Cache
+from vst_jax.backbones.bart import Bart
 from vst_jax.config import WINDOW
+from vst_jax.nn.cache import Cache
 from vst_jax.nn.layers import KeysValues, Linear, standardised
 from vst_jax.types.trees import AnyArray
 from vst_jax.types.windows import Role

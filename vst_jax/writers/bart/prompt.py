@@ -1,4 +1,7 @@
-"""BART's prompt, which is `<s> photos voice | concepts ; tags | concepts ; tags ... </s>` with line breaks as bars."""
+"""BART's prompt, which is `<s> photos voice (note) | concepts ; tags | concepts ; tags ... </s>`.
+
+Each bar stands for a line break. Any caption of a photo comes before its concepts.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
@@ -99,6 +102,8 @@ class PromptBuilder:
         if voice != NO_PERSONA:
             # BART knows what most traits mean, and so starts from more than their few utterances could teach it.
             add(self._encode(self._voice_names[voice]), _VOICE)
+        if self._config.notes and request.options.about:
+            add(self._encode(f"({request.options.about})"), _NO_PHOTO)
         if self._config.concepts or self._config.tags:
             for photo in range(len(request.window)):
                 text = self._photo_text(request, photo)
@@ -108,5 +113,11 @@ class PromptBuilder:
 
     def _photo_text(self, request: Request, photo: int) -> str:
         concepts = request.concepts[photo] if self._config.concepts else []
-        tags = self._lexicon.decode(request.window.tags[photo, : self._config.tags].tolist())
-        return " ".join([*concepts, ";", *tags] if tags else concepts)
+        tags = request.window.tags[photo].tolist()
+        caption = request.window.captions[photo] if self._config.captions and request.window.captions else ""
+        if caption:
+            said = self._lexicon.concepts_of(" ".join([caption, *concepts]))
+            tags = [tag for tag in tags if tag not in said][: self._config.caption_tags]
+            concepts = [caption, *concepts]
+        words = self._lexicon.decode(tags[: self._config.tags])
+        return " ".join([*concepts, ";", *words] if words else concepts)

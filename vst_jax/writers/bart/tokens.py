@@ -44,7 +44,7 @@ class TextEncoder:
         tokens = {token for form in forms for token in self(form)} | {self.separator, *self.ids(others)}
         in_utterances = collections.Counter[int]()
         for example in training:
-            used = (token for passage in example.passages for token in self(passage))
+            used = (token for text in (*example.passages, *filter(None, [example.title])) for token in self(text))
             if example.window.roles[0] == Role.CHAT:
                 in_utterances.update(used)
             else:
@@ -82,6 +82,10 @@ class OutputTokens:
     def encode(self, text: str) -> list[int]:
         """Returns the output tokens of a text that follows a space, with -1 for one that is not kept."""
         return self._output_ids[self._encode(text)].tolist()
+
+    def can_spell(self, text: str) -> bool:
+        """Says whether a text is in ASCII, and all its tokens are kept. A writer cannot learn to copy other bytes."""
+        return text.isascii() and -1 not in self.encode(text)
 
     def decode(self, tokens: Int[np.ndarray, " length"]) -> Passages:
         """Returns the closed passages in a row of output tokens."""

@@ -1,5 +1,6 @@
 """The BART writer, which reads the photos and the plan, and writes the passages with a line break after each."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, override
@@ -11,7 +12,7 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from vst_jax.backbones import pretrained, weight_cache
-from vst_jax.backbones.bart import Cache, decoding_head, head_logits
+from vst_jax.backbones.bart import decoding_head, empty_cache, head_logits
 from vst_jax.components import BatchInfo, Lengths, Losses, Rngs, Stage, token_losses
 from vst_jax.config import WINDOW
 from vst_jax.decoding.guidance import guided
@@ -20,24 +21,29 @@ from vst_jax.decoding.processors import FirstSentenceLength
 from vst_jax.decoding.rules import LogitProcessor, Vocabulary
 from vst_jax.errors import UserError
 from vst_jax.nn import lora
+from vst_jax.nn.cache import Cache
 from vst_jax.parallel.padding import bucket, padded
 from vst_jax.personas.table import NO_PERSONAS, Personas
-from vst_jax.text import prose
-from vst_jax.types.drafts import Passages, Request
+from vst_jax.text import names, prose
+from vst_jax.types.drafts import Draft, Passages, Request
 from vst_jax.types.examples import Example
 from vst_jax.types.options import NO_PERSONA, Options
 from vst_jax.types.trees import Params, Weights
+from vst_jax.types.windows import Role
 from vst_jax.writers import steering
 from vst_jax.writers.bart.config import BartWriterConfig
 from vst_jax.writers.bart.network import Adapter, BartInputs, BartNetwork, BartTarget, Encoding
 from vst_jax.writers.bart.prompt import PHOTO_SLOTS, BartPrompt, PromptBuilder
 from vst_jax.writers.bart.tokens import OutputTokens, TextEncoder
 from vst_jax.writers.base import Prefilled, TokenBudget, Writer
+from vst_jax.writers.naming import Naming
 
 # Inputs are padded to one of these lengths, so that few programs are compiled.
-_PROMPT_LENGTHS = (16, 64, 80, 96, 128, 256, 512, 1024)
+_PROMPT_LENGTHS = (16, 64, 80, 96, 112, 128, 144, 160, 256, 512, 1024)
 _TARGET_LENGTHS = (48, 64, 80, 96, 128, 192, 256, 512, 1024)
 _MIXTURE_SLACK = 3  # This many tokens are kept for the gold concepts that may join a selector's plan.
+# A writer that reads notes can always spell these: the stand-ins, ages and years.
+_NOTE_WORDS = (*names.STAND_INS, *map(str, (*range(101), *range(1950, 2050))), "1st", "2nd", "3rd", "4th")
 
 
 class BartContext(NamedTuple):
@@ -109,6 +115,23 @@ class BartWriter(Writer[BartWriterConfig, BartPrompt, BartTarget, Params, BartCo
     def detokenise(self, tokens: Int[np.ndarray, " length"]) -> Passages:
         return self._outputs.decode(tokens)
 
+    @override
+    def draft(self, tokens: Int[np.ndarray, " length"], request: Request) -> Draft:
+        """Returns the passages, and the title that follows them if there is one."""
+        title = "".join(self.detokenise(tokens)[len(request.window) :])
+        return super().draft(tokens, request)._replace(title=prose.capitalise(title.strip(" .,")))
+
+    @override
+    def write(
+        self, weights: Weights[Params], requests: Sequence[Request], min_drafts: int = 1, placeholders: bool = False
+    ) -> list[list[Draft]]:
+        """Returns each request's drafts. A writer that reads notes writes stand-ins for names, which are put back."""
+        if not self.config.notes:
+            return super().write(weights, requests, min_drafts, placeholders)
+        namings = [Naming(request, self._outputs.can_spell) for request in requests]
+        all_drafts = super().write(weights, [naming.request() for naming in namings], min_drafts, placeholders)
+        return [naming.finish(drafts) for naming, drafts in zip(namings, all_drafts, strict=True)]
+
     # The model.
 
     def compact(self, bart: Params) -> Params:
@@ -137,12 +160,14 @@ class BartWriter(Writer[BartWriterConfig, BartPrompt, BartTarget, Params, BartCo
     def prefill(self, weights: Weights[Params], prompt: BartPrompt, search: Search) -> Prefilled[BartContext, Cache]:
         """Runs the encoder. For guidance, each story is also followed without its voice, in a second set of rows."""
         passage_counts = jnp.sum(prompt.token_mask[:, PHOTO_SLOTS], axis=1)
+        if self.config.titles:  # The title is one more passage.
+            passage_counts += (prompt.roles[:, 0] == Role.OPENS) | (prompt.roles[:, 0] == Role.ALONE)
         guidance = None
         if prompt.strength is not None:
             guidance = self.config.guidance_scale * jnp.repeat(prompt.strength, search.width)
             prompt = prompt.with_unvoiced_copy()
         encoding = self.module.bind({"params": weights.params}).encode(prompt)
-        cache = Cache.empty(self._base.module.config, self.dtype, len(prompt.tokens) * search.width, search.group)
+        cache = empty_cache(self._base.module.config, self.dtype, len(prompt.tokens) * search.width, search.group)
         return Prefilled(BartContext(encoding, guidance), cache, passage_counts)
 
     @override
@@ -218,7 +243,9 @@ class BartWriter(Writer[BartWriterConfig, BartPrompt, BartTarget, Params, BartCo
 
     @override
     def learn_words(self, training: Sequence[Example]) -> list[str]:
-        return self._encode.needed(self.lexicon.words, training) if self.config.prune_tokens else []
+        if not self.config.prune_tokens:
+            return []
+        return self._encode.needed([*self.lexicon.words, *(_NOTE_WORDS if self.config.notes else ())], training)
 
     @override
     def adopt_words(self, words: list[str], training: Sequence[Example]) -> list[str]:
@@ -230,8 +257,22 @@ class BartWriter(Writer[BartWriterConfig, BartPrompt, BartTarget, Params, BartCo
         """BART's own weights, if a LoRA is trained in their place."""
         return {"bart": self.compact(self._base.params())} if self.config.lora_rank else {}
 
+    @override
+    def augment(self, example: Example, rng: np.random.Generator) -> Example:
+        example = super().augment(example, rng)
+        if not self.config.retag:
+            return example
+        tags = self.lexicon.tag(example.window.features, self.environment.recipe.data)
+        return dataclasses.replace(example, window=dataclasses.replace(example.window, tags=tags))
+
+    @override
+    def training_persona(self, example: Example) -> int:
+        return self.personas.names.index(example.voice) if example.voice and self.config.voices else example.persona
+
     def _target_tokens(self, example: Example) -> list[int]:
-        return [token for passage in example.passages for token in (*self._encode(passage), self._encode.separator)]
+        title = [prose.end_sentence(example.title)] if example.title and self.config.titles else []
+        texts = [*example.passages, *title]
+        return [token for text in texts for token in (*self._encode(text), self._encode.separator)]
 
     @override
     def target_length(self, example: Example) -> int:
@@ -246,7 +287,10 @@ class BartWriter(Writer[BartWriterConfig, BartPrompt, BartTarget, Params, BartCo
     def lengths(self, examples: Sequence[Example]) -> list[Lengths]:
         """Returns the lengths without noise. In the rare story whose noise does not fit, the last tags are cut."""
         slack = _MIXTURE_SLACK if self.config.planned or self.config.voices else 0
-        return [Lengths(target, prompt + slack) for target, prompt in super().lengths(examples)]
+        return [
+            Lengths(needed.target, needed.prompt + slack, group=any(example.window.captions))
+            for needed, example in zip(super().lengths(examples), examples, strict=True)
+        ]
 
     @override
     def target(self, examples: Sequence[Example], batch: BatchInfo) -> BartTarget:

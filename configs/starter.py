@@ -1,0 +1,71 @@
+"""The bundled model's recipe: MCSM, and a LoRA on bart-base that learns from the model-written corpus.
+
+    vst prepare --config starter --data DATA --vist VIST --written corpus
+    vst train --config starter --data DATA --workdir RUN
+
+The writer learns to work from captions or from tags alone, with notes, titles and voices. Hardware, time and results:
+docs/results.md.
+"""
+
+from vst_jax.config import SIGLIP, CaptionerConfig, CliqueConfig, DataConfig, DecodingConfig, Recipe, Schedule
+from vst_jax.personas.story_voices import VOICES
+from vst_jax.selectors.mcsm import McsmConfig
+from vst_jax.writers.bart.config import BartWriterConfig
+
+
+def get_config() -> Recipe:
+    """Returns the bundled model's recipe."""
+    data = DataConfig(
+        backbone=SIGLIP,
+        dtype="float32",
+        written=True,
+        voices=tuple(VOICES),
+        caption_splits=("train", "val"),
+        tag_min_count=6,
+        tag_examples=4.0,
+        conceptnet=False,
+        associations=True,
+        ranked=True,
+    )
+    selector = McsmConfig(
+        width=128,
+        node_features=True,
+        feature_noise=2.0,
+        loss="log",
+        pairs="story",
+        lambda_c=3.0,
+        cliques=CliqueConfig(min_size=9, max_size=14, distinct=True, cover=5),
+        schedule=Schedule(epochs=1.0, learning_rate=2e-3, weight_decay=0.2),
+    )
+    writer = BartWriterConfig(
+        base="facebook/bart-base",
+        lora_rank=16,
+        prune_tokens=True,
+        photo_marks=True,
+        voices=True,
+        notes=True,
+        titles=True,
+        captions=True,
+        tags=5,
+        retag=True,
+        max_tokens=112,
+        dropout=0.0,
+        feature_noise=1.3,
+        planned=0.8,
+        gold_kept=0.15,
+        shorten=0.1,
+        projection_schedule=Schedule(epochs=0.0),
+        schedule=Schedule(learning_rate=1.5e-3, batch_size=8, validate_every=0.25),
+    )
+    decoding = DecodingConfig(method="beam", beams=4, min_passage_words=1, placeholders=False, dtype="bfloat16")
+    return Recipe(
+        data=data,
+        selector=selector,
+        writer=writer,
+        captioner=CaptionerConfig(base="HuggingFaceTB/SmolVLM-500M-Instruct"),
+        decoding=decoding,
+        dtype="float32",
+        saved_dtype="float16",
+        checkpoint_every=100,
+        sample_stories=0,
+    )
