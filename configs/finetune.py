@@ -7,7 +7,7 @@ It keeps the model's words, graph, selector and voices. `finetune:DIR` starts fr
 """
 
 from vst_jax.config import Recipe, Schedule
-from vst_jax.formats.model_folder import STARTER, ModelFolder
+from vst_jax.formats.model_folder import STARTER, ModelFolder, is_bundled
 from vst_jax.selectors import LearnedSelectorConfig
 from vst_jax.storage.files import absolute
 from vst_jax.writers.bart.config import BartWriterConfig
@@ -15,12 +15,13 @@ from vst_jax.writers.bart.config import BartWriterConfig
 
 def get_config(model: str = str(STARTER)) -> Recipe:
     """Returns the recipe of the model in a folder, changed to train only its writer further."""
-    folder = absolute(model)
+    folder = absolute(STARTER if is_bundled(model) else model)
     recipe = ModelFolder.load(model).recipe
     recipe.generated_corpus = False
     recipe.data.lexicon_from = str(folder)
     recipe.data.image_chat = False
     recipe.data.written = False
+    recipe.captioner.base = ""  # Your stories have no captions or titles, so the tuned writer works without them.
     if isinstance(recipe.selector, LearnedSelectorConfig):
         recipe.selector.start_from = f"{folder}/selector.safetensors"
         recipe.selector.schedule.epochs = 0.0
@@ -28,5 +29,6 @@ def get_config(model: str = str(STARTER)) -> Recipe:
     recipe.writer.feature_noise = 0.5
     recipe.writer.schedule = Schedule(4.0, 8, 5e-4, keep="best")
     if isinstance(recipe.writer, BartWriterConfig):
+        recipe.writer.titles = False
         recipe.writer.projection_schedule.epochs = 0.0
     return recipe

@@ -10,6 +10,10 @@ COMMON = set(
 )
 
 
+def is_common(word):
+    return word.lower() in COMMON
+
+
 @pytest.mark.parametrize(
     ("note", "names"),
     [
@@ -23,11 +27,20 @@ COMMON = set(
         ("Our Trip To The Lake With Wei", ["Wei"]),
         ("Zoë and 李明 in São Paulo 🎉", ["Zoë", "李明", "São Paulo"]),
         ("dinner with प्रिया (and Мария)", ["प्रिया", "Мария"]),
+        ("Rose's birthday", ["Rose"]),
+        ("Rose turns 40", ["Rose"]),
+        ("Rose and Priya", ["Rose", "Priya"]),
+        ("Mom, Dad and Rose", ["Rose"]),
+        ("dinner with Dr. Rose", ["Rose"]),
+        ("Priya's Birthday", ["Priya"]),
+        ("Leeds, and I’m 40🎉", ["Leeds"]),
+        ("dinner for New Year's Eve", []),
+        ("'Priya' snorkeling with Ana kayaking", ["Priya", "snorkeling", "Ana", "kayaking"]),
         ("", []),
     ],
 )
 def test_the_names_in_a_note_are_found_whole(note, names):
-    assert names_in(note, COMMON.__contains__) == names
+    assert names_in(note, is_common) == names
 
 
 _WORDS = st.sampled_from(
@@ -37,7 +50,7 @@ _WORDS = st.sampled_from(
 
 @given(st.lists(_WORDS, max_size=8).map(" ".join))
 def test_hiding_and_restoring_gives_any_note_back(note):
-    aliases = Aliases.of(names_in(note, COMMON.__contains__))
+    aliases = Aliases.of(names_in(note, is_common))
     hidden = aliases.hide(note)
     assert aliases.restore(hidden) == note
     assert hidden.isascii()

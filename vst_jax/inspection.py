@@ -12,7 +12,7 @@ from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.config import WINDOW, Recipe
 from vst_jax.data.dataset import Prepared
 from vst_jax.errors import UserError
-from vst_jax.formats.model_folder import MANIFEST, ModelFolder
+from vst_jax.formats.model_folder import MANIFEST, STARTER, ModelFolder
 from vst_jax.parallel.padding import padded
 from vst_jax.selectors.mcsm import McsmConfig, McsmSelector, pairs_of
 from vst_jax.storage.files import PathLike, absolute
@@ -47,7 +47,7 @@ class Inspector:
             path: A model folder, `WORKDIR/checkpoints/selector/STEP`, or None for the bundled model.
             data: The prepared data that a checkpoint's run is on, if that is not `WORKDIR/data`.
         """
-        path = "default" if path is None else path
+        path = STARTER if path is None else path
         folder = absolute(path)
         if (folder / MANIFEST).exists() or folder.parent.name != "selector":
             model = ModelFolder.load(path)

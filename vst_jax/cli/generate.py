@@ -42,6 +42,7 @@ def main(argv: list[str]) -> None:
 
     with cluster.joined():
         from vst_jax.data.dataset import Prepared
+        from vst_jax.formats.model_folder import STARTER
         from vst_jax.generation import generate_file
         from vst_jax.parallel import hosts
         from vst_jax.parallel.devices import local_devices
@@ -49,7 +50,7 @@ def main(argv: list[str]) -> None:
 
         def load() -> Pipeline:
             return Pipeline.load(
-                model.folder.value or "default",
+                model.folder.value or STARTER,
                 local_devices(parallel.value),
                 selector=model.selector.value,
                 writer=model.writer.value,

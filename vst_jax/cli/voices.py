@@ -15,10 +15,11 @@ def main(argv: list[str]) -> None:
     model = ModelFlags(values)
     parse(values, argv, __doc__)
 
+    from vst_jax.formats.model_folder import STARTER
     from vst_jax.personas.story_voices import describe
     from vst_jax.pipeline import Pipeline
 
-    folder = model.folder.value or "default"
+    folder = model.folder.value or STARTER
     personas = Pipeline.load(folder, selector=model.selector.value, writer=model.writer.value).writer.personas
     if not personas.offered:
         raise UserError(f"{folder}: this model has no voices")

@@ -37,10 +37,11 @@ class VistStory:
     sentences: tuple[str, ...]
     originals: tuple[str, ...]
     roles: tuple[int, ...] = ()
-    note: str = ""
-    title: str = ""
-    voice: str = ""
-    captions: tuple[str, ...] = ()
+    # Stored data holds a digest of the stories' `repr`, which these must therefore stay out of.
+    note: str = dataclasses.field(default="", repr=False)
+    title: str = dataclasses.field(default="", repr=False)
+    voice: str = dataclasses.field(default="", repr=False)
+    captions: tuple[str, ...] = dataclasses.field(default=(), repr=False)
 
 
 def stories_file(root: PathLike, split: str) -> Path:

@@ -61,7 +61,7 @@ def read(folder: PathLike, voices: Collection[str]) -> dict[str, list[VistStory]
 
 def _story(story_id: str, album_id: str, line: _Line, common_words: set[str]) -> VistStory:
     note = prose.cleaned(line.note or "")
-    aliases = names.Aliases.of(names.names_in(note, common_words.__contains__))
+    aliases = names.Aliases.of(names.names_in(note, lambda word: word.lower() in common_words))
     passages = [aliases.hide(prose.cleaned(sentence)) for sentence in line.sentences]
     return VistStory(
         story_id=story_id,

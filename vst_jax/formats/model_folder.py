@@ -21,6 +21,11 @@ _COPIES = "./base/"  # Base models that were local folders are copied here.
 _KEYS = ("recipe", "word_counts", "trained_albums", "takes_photos", "fingerprints")
 
 
+def is_bundled(model: PathLike) -> bool:
+    """Says whether this is the name of a bundled model, and not that of a user's own model folder."""
+    return isinstance(model, str) and model in BUNDLED and not Path(model, MANIFEST).exists()
+
+
 @dataclasses.dataclass
 class ModelFolder:
     """A trained model as it is stored."""
@@ -67,7 +72,7 @@ class ModelFolder:
     @classmethod
     def load(cls, folder: PathLike) -> Self:
         """Reads a model folder of any released format version, from a disk or a bucket, or a bundled model by name."""
-        if isinstance(folder, str) and folder in BUNDLED and not Path(folder, MANIFEST).exists():
+        if is_bundled(folder):
             model = cls.load(STARTER)
             if folder == "fast":
                 model.recipe.captioner.base = ""

@@ -90,6 +90,7 @@ def _parse_note(about: object, writer: WriterConfig, excluded: Sequence[str]) ->
         raise UserError("about needs a model that was trained with notes, as the bundled ones were")
     if len(note) > MAX_NOTE_CHARACTERS:
         raise UserError(f"about has {len(note)} characters, and takes at most {MAX_NOTE_CHARACTERS}")
-    if prose.mentions(note, excluded) or safety.offends(note):
-        raise UserError(f"about: {note!r} has a word that is excluded, by you or as one that the model never uses")
+    refused = [*safety.insults_in(note), *(phrase for phrase in excluded if prose.mentions(note, [phrase]))]
+    if refused:
+        raise UserError(f"about: {refused[0]!r} is excluded, by you or as a word that the model never uses")
     return note

@@ -9,6 +9,7 @@ from jaxtyping import Int
 
 from vst_jax.concepts import tagger
 from vst_jax.errors import UserError
+from vst_jax.formats.model_folder import STARTER
 from vst_jax.photos.albums import Album, list_album
 from vst_jax.pipeline import Pipeline, Task
 from vst_jax.storage.files import PathLike
@@ -17,6 +18,7 @@ from vst_jax.storytelling.choosing import Story, assemble, choose
 from vst_jax.storytelling.ranking import Ranker
 from vst_jax.storytelling.seeing import Vision
 from vst_jax.storytelling.steering import Words
+from vst_jax.text import prose
 from vst_jax.types.drafts import Drafts
 from vst_jax.types.options import NO_PERSONA, Options
 from vst_jax.types.stories import Seen, StoryRecord
@@ -47,7 +49,7 @@ class Storyteller:
             writer: The model's writer in the same form.
             **decoding: Settings to use in place of the model's own, as in `method="beam"` or `temperature=0.9`.
         """
-        folder = "default" if model is None else model
+        folder = STARTER if model is None else model
         return cls(Pipeline.load(folder, None, selector=selector, writer=writer, **decoding))
 
     @property
@@ -122,7 +124,7 @@ class Storyteller:
             seed: As in `tell`.
             tau: With this, the plan is the largest clique at that threshold.
             plan: With this, each photo has these concepts and no others.
-            **keywords: The keywords of `tell`.
+            **keywords: The keywords of `tell`. None is kept from the first telling, so give any note again.
         """
         if not isinstance(story, StoryRecord):
             raise UserError(f"retell takes a story that tell returned, not {type(story).__name__}")
@@ -144,11 +146,13 @@ class Storyteller:
         excluded = options.steering.excluded
         included = options.steering.place(lexicon.fits(seen.siglip), seen.shown)
         tags = options.steering.lead_tags(self._tags(seen, excluded), included)
+        # The writer follows a caption, and would stumble over a word of it that it may not write.
+        captions = ["" if prose.mentions(caption, excluded) else caption for caption in seen.captions]
         tasks = []
         for places, roles in seen.spans:
             window = lexicon.window(seen.features[places], roles, tags[places], config, excluded)
-            if seen.captions:
-                window = dataclasses.replace(window, captions=tuple(seen.captions[place] for place in places))
+            if captions:
+                window = dataclasses.replace(window, captions=tuple(captions[place] for place in places))
             window_options = Options(
                 seed=window.derive_seed(options.seed, places[0]),
                 persona=options.persona,

@@ -6,7 +6,7 @@ stand-ins without fail. So it reads and writes only those, in training too, and 
 
 import dataclasses
 import re
-import string
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from typing import Self
 
@@ -16,11 +16,24 @@ from vst_jax.text.lists import read_words
 # Each is one token, and may be a woman's name, a man's or a place's. Trained writers know these and no others.
 STAND_INS = ("Jordan", "Austin", "Madison", "Sydney", "Morgan", "Dakota", "Devon", "Logan")
 PROPER_WORDS = read_words("proper_words")
-_MARKS = re.escape(string.punctuation + "“”‘’…–—，。、！？")  # noqa: RUF001
-# A word is all that lies between two spaces or marks, so that it may be in any script. "O'Brien" and "Jean-Luc" are one
-# word each, and the "'s" of "Priya's" is none.
-_LETTERS = rf"[^\s{_MARKS}]+"
-_WORD = re.compile(rf"{_LETTERS}(?:-{_LETTERS}|['’](?!s\b){_LETTERS})*|(?P<possessive>['’]s\b)")
+# "O'Brien" and "Jean-Luc" are one word each, and the "'s" of "Priya's" is part of none.
+_WORD = re.compile(r"(?<![^\s'-])(?<!\S')[^\s'-]+(?:-[^\s'-]+|'(?!s\b)[^\s'-]+)*")
+_SENTENCE_START = re.compile(r"(?:^|[!?]|(?<!\bDr)(?<!\bMr)(?<!\bMs)(?<!\bSt)(?<!\bMrs)\.)\W*$")
+# These follow a name far more often than they follow the first word of a sentence.
+_AFTER_NAME = re.compile(r"'s\b|(?: and| &|,) [A-Z]| turn(?:s|ed|ing) \d")
+_NO_NAME = re.compile(r"I'|New Year")
+_MIN_TITLE_WORDS = 4
+
+
+def with_plain_apostrophes(text: str) -> str:
+    """Returns a text with ' for the curly apostrophe that phones type."""
+    return text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+
+
+def _words(note: str) -> list[re.Match[str]]:
+    """Returns a note's words, in any script. Unlike `\\w`, a word here has its combining marks."""
+    kept = [char if unicodedata.category(char)[0] in "LMN" or char in "'-" else " " for char in note]
+    return list(_WORD.finditer("".join(kept)))
 
 
 def names_in(note: str, is_common: Callable[[str], bool]) -> list[str]:
@@ -28,22 +41,29 @@ def names_in(note: str, is_common: Callable[[str], bool]) -> list[str]:
 
     Args:
         note: A line such as "Priya's 40th, at our office in Leeds".
-        is_common: Says whether a lower-case word is one that the writer knows. Any other word counts as a name.
+        is_common: Says whether a word is an ordinary one that the writer knows. Any other counts as a name.
     """
-    words = [match for match in _WORD.finditer(note) if not match["possessive"]]
+    plain = with_plain_apostrophes(note)
+    words = [word for word in _words(plain) if word[0].lower() not in PROPER_WORDS]
     # In "Our Trip To The Lake", a capital marks no name.
-    is_title = len(words) > 2 and not any(word[0][0].islower() and len(word[0]) > 3 for word in words)
-    is_title &= sum(word[0][0].isupper() and is_common(word[0].lower()) for word in words) >= len(words) / 2
+    capitalised = sum(word[0][0].isupper() and is_common(word[0]) for word in words)
+    is_title = len(words) >= _MIN_TITLE_WORDS and capitalised > len(words) / 2
+
+    def is_name(word: re.Match[str]) -> bool:
+        if _NO_NAME.match(plain, word.start()):
+            return False
+        if not is_common(word[0]) or word[0] in STAND_INS:
+            return True
+        before = plain[: word.start()]
+        if not word[0][0].isupper() or is_title or before.endswith("'s "):
+            return False
+        return not _SENTENCE_START.search(before) or bool(_AFTER_NAME.match(plain, word.end()))
+
     spans: list[tuple[int, int]] = []
-    for word in words:
-        text = word[0]
-        before = note[: word.start()].rstrip()
-        starts_sentence = not before or before[-1] in ".!?"
-        has_telling_capital = text[0].isupper() and not starts_sentence and not is_title
-        is_name = has_telling_capital or not is_common(text.lower())
-        if not is_name or text.lower() in PROPER_WORDS or not any(map(str.isalnum, text)):
-            continue
-        start = spans.pop()[0] if spans and note[spans[-1][1] : word.start()] == " " else word.start()
+    for word in filter(is_name, words):
+        start = word.start()
+        if spans and note[spans[-1][1] : start] == " " and note[spans[-1][0]].islower() == note[start].islower():
+            start, _ = spans.pop()
         spans.append((start, word.end()))
     return list(dict.fromkeys(note[start:end] for start, end in spans))
 

@@ -24,6 +24,7 @@ _LISTED = _GUESSES_AND_ABUSE | read_words("unkind")
 # These are no concepts either. Prepared data depends on them, so other words go into the "unkind" list.
 NEVER_CONCEPTS = _with_s(_GUESSES_AND_ABUSE)
 WORDS = _with_s(_LISTED) | _other_plurals(_LISTED)
+_GUESSES = _with_s(read_words("guesses")) | _other_plurals(read_words("guesses"))
 
 _SKIN_COLOUR_PHRASE = re.compile(
     r"\b(black|white|brown|colou?red|dark.skinned) (m[ae]n|wom[ae]n|boy|girl|guy|lad(y|ie)|"
@@ -42,3 +43,8 @@ def offends(text: str) -> bool:
         if not WORDS.isdisjoint(part.strip("'[]0123456789") for part in word.split("_")):
             return True
     return bool(_SKIN_COLOUR_PHRASE.search(text) or _UNKIND_PHRASE.search(text))
+
+
+def insults_in(text: str) -> list[str]:
+    """Returns the listed words of a user's own text. In it, "Christian" or "Chinese New Year" is no guess at anyone."""
+    return [word for word in tokenizer.words(text) if offends(word) and word not in _GUESSES]

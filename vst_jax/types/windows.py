@@ -25,6 +25,9 @@ class Role(enum.IntEnum):
     CHAT = 4  # An utterance of Image-Chat, which is part of no story.
 
 
+OPENING_ROLES = (Role.OPENS, Role.ALONE)
+
+
 class Span(NamedTuple):
     """The photos of an album that make up one window."""
 
@@ -71,7 +74,7 @@ class Window:
     @property
     def opens_story(self) -> bool:
         """Whether its first photo is the first of the whole story."""
-        return self.roles[0] in (Role.OPENS, Role.ALONE)
+        return self.roles[0] in OPENING_ROLES
 
     def take(self, places: Sequence[int]) -> "Window":
         """Returns the window of the photos at these places."""

@@ -3,16 +3,24 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 
+from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.text import names, prose
 from vst_jax.types.drafts import Draft, Request
+from vst_jax.writers.filtering import reseeded
+
+_FIRST_ATTEMPT = 128  # The attempts below this number are those of the filter on drafts.
 
 
 class Naming:
     """The names of one request, which are those in its note and any included phrase that the writer cannot spell."""
 
-    def __init__(self, request: Request, can_spell: Callable[[str], bool]) -> None:
+    def __init__(self, request: Request, lexicon: Lexicon, can_spell: Callable[[str], bool]) -> None:
+        def is_common(word: str) -> bool:
+            # A name can often be spelled from the pieces of other words, so one with a capital must be known whole.
+            return can_spell(word.lower()) and (word.lower() in lexicon.forms or not word[0].isupper())
+
         options = request.options
-        self._in_note = names.names_in(options.about, can_spell)
+        self._in_note = names.names_in(options.about, is_common)
         included = (phrase for phrases in options.included for phrase in phrases)
         unusual = [phrase for phrase in included if not can_spell(phrase) or prose.mentions(phrase, names.STAND_INS)]
         self._aliases = names.Aliases.of([*self._in_note, *unusual])
@@ -25,20 +33,38 @@ class Naming:
         in_use = self._aliases.stand_ins.values()
         hidden_options = dataclasses.replace(
             options,
-            about=hide(options.about),
+            about=names.with_plain_apostrophes(hide(options.about)),
             included=[[hide(phrase) for phrase in phrases] for phrases in options.included],
             excluded=[phrase for phrase in (*options.excluded, *names.STAND_INS) if phrase.title() not in in_use],
         )
         concepts = [[hide(word) for word in words] for words in self._request.concepts]
         return Request(self._request.window, concepts, hidden_options)
 
-    def finish(self, drafts: Sequence[Draft]) -> list[Draft]:
-        """Returns the drafts that have the most of the note's names, with the names in place of their stand-ins."""
-        stand_ins = [self._aliases.stand_ins[name] for name in self._in_note]
-        counts = [sum(prose.mentions(" ".join(draft.passages), [word]) for word in stand_ins) for draft in drafts]
+    def count_missing(self, draft: Draft) -> int:
+        """Returns the number of the note's names that a draft lacks."""
+        text = " ".join(draft.passages)
+        return sum(not prose.mentions(text, [self._aliases.stand_ins[name]]) for name in self._in_note)
+
+    def finish(self, drafts: Sequence[Draft], min_drafts: int) -> list[Draft]:
+        """Returns the drafts that lack the fewest names, and at least `min_drafts`, with the names put back."""
+        best_first = sorted(drafts, key=self.count_missing)
+        fewest = min(map(self.count_missing, drafts), default=0)
+        count = max(min_drafts, sum(self.count_missing(draft) == fewest for draft in drafts))
         restore = self._aliases.restore
-        return [
-            Draft([restore(passage) for passage in draft.passages], restore(draft.title))
-            for draft, count in zip(drafts, counts, strict=True)
-            if count == max(counts)
-        ]
+        return [Draft(list(map(restore, draft.passages)), restore(draft.title)) for draft in best_first[:count]]
+
+
+def write_with_names(
+    write: Callable[[list[Request]], list[list[Draft]]], namings: Sequence[Naming], min_drafts: int, retries: int
+) -> list[list[Draft]]:
+    """Returns each request's drafts. One whose drafts all lack a name is written again, `retries` times at most."""
+    requests = [naming.request() for naming in namings]
+    drafts = write(requests)
+    for attempt in range(retries):
+        lacking = [index for index, naming in enumerate(namings) if all(map(naming.count_missing, drafts[index]))]
+        if not lacking:
+            break
+        again = write([reseeded(requests[index], _FIRST_ATTEMPT + attempt) for index in lacking])
+        for index, more in zip(lacking, again, strict=True):
+            drafts[index] += more
+    return [naming.finish(texts, min_drafts) for naming, texts in zip(namings, drafts, strict=True)]

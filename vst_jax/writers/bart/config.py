@@ -5,7 +5,7 @@ from typing import Annotated, override
 
 from pydantic import Field, NonNegativeInt, PositiveFloat
 
-from vst_jax.config import Schedule
+from vst_jax.config import Recipe, Schedule
 from vst_jax.config.settings import RESUMABLE, BaseModelName, DropoutRate, Share
 from vst_jax.writers.steering import IncludeConfig
 from vst_jax.writers.voices import VoicedWriterConfig
@@ -35,8 +35,14 @@ class BartWriterConfig(VoicedWriterConfig):
     captions: bool = False  # Read a photo's caption, where it has one.
     caption_tags: NonNegativeInt = 3  # Beside a caption it reads only this many tags, the first that add to it.
     notes: bool = False  # Read a user's note, and write its names into the story.
+    name_retries: Annotated[NonNegativeInt, RESUMABLE] = 2  # A story that lacks a name is written again this often.
     titles: bool = False  # Write a title after the last passage.
     include: Annotated[IncludeConfig, RESUMABLE] = dataclasses.field(default_factory=IncludeConfig)
+
+    @override
+    def rules(self, recipe: Recipe) -> dict[str, bool]:
+        can_retag = not self.retag or recipe.data.backbone == recipe.data.siglip
+        return super().rules(recipe) | {"retag needs data.backbone to be data.siglip": can_retag}
 
     @override
     def base_model(self) -> str:

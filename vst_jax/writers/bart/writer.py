@@ -29,14 +29,14 @@ from vst_jax.types.drafts import Draft, Passages, Request
 from vst_jax.types.examples import Example
 from vst_jax.types.options import NO_PERSONA, Options
 from vst_jax.types.trees import Params, Weights
-from vst_jax.types.windows import Role
+from vst_jax.types.windows import OPENING_ROLES
 from vst_jax.writers import steering
 from vst_jax.writers.bart.config import BartWriterConfig
 from vst_jax.writers.bart.network import Adapter, BartInputs, BartNetwork, BartTarget, Encoding
 from vst_jax.writers.bart.prompt import PHOTO_SLOTS, BartPrompt, PromptBuilder
 from vst_jax.writers.bart.tokens import OutputTokens, TextEncoder
 from vst_jax.writers.base import Prefilled, TokenBudget, Writer
-from vst_jax.writers.naming import Naming
+from vst_jax.writers.naming import Naming, write_with_names
 
 # Inputs are padded to one of these lengths, so that few programs are compiled.
 _PROMPT_LENGTHS = (16, 64, 80, 96, 112, 128, 144, 160, 256, 512, 1024)
@@ -128,9 +128,9 @@ class BartWriter(Writer[BartWriterConfig, BartPrompt, BartTarget, Params, BartCo
         """Returns each request's drafts. A writer that reads notes writes stand-ins for names, which are put back."""
         if not self.config.notes:
             return super().write(weights, requests, min_drafts, placeholders)
-        namings = [Naming(request, self._outputs.can_spell) for request in requests]
-        all_drafts = super().write(weights, [naming.request() for naming in namings], min_drafts, placeholders)
-        return [naming.finish(drafts) for naming, drafts in zip(namings, all_drafts, strict=True)]
+        namings = [Naming(request, self.lexicon, self._outputs.can_spell) for request in requests]
+        write = functools.partial(super().write, weights, min_drafts=min_drafts, placeholders=placeholders)
+        return write_with_names(write, namings, min_drafts, self.config.name_retries)
 
     # The model.
 
@@ -161,7 +161,7 @@ class BartWriter(Writer[BartWriterConfig, BartPrompt, BartTarget, Params, BartCo
         """Runs the encoder. For guidance, each story is also followed without its voice, in a second set of rows."""
         passage_counts = jnp.sum(prompt.token_mask[:, PHOTO_SLOTS], axis=1)
         if self.config.titles:  # The title is one more passage.
-            passage_counts += (prompt.roles[:, 0] == Role.OPENS) | (prompt.roles[:, 0] == Role.ALONE)
+            passage_counts += jnp.isin(prompt.roles[:, 0], jnp.array(OPENING_ROLES))
         guidance = None
         if prompt.strength is not None:
             guidance = self.config.guidance_scale * jnp.repeat(prompt.strength, search.width)
