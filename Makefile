@@ -47,10 +47,10 @@ bench: $(PEERS)/.installed
 
 # PHOTOS and CAPTIONS give the mean photo (docs/data.md). Without them it is kept from the present model.
 starter: install
-	@test -n "$(VIST)" -a -n "$(IMAGE_CHAT)" || { echo "usage: make starter VIST=DIR IMAGE_CHAT=DIR [PHOTOS=DIR CAPTIONS=FILE]" >&2; exit 1; }
-	$(BIN)/vst prepare --config default --data "$(RUNS)/starter" --vist "$(VIST)" --image_chat "$(IMAGE_CHAT)" \
+	@test -n "$(VIST)" || { echo "usage: make starter VIST=DIR [PHOTOS=DIR CAPTIONS=FILE]" >&2; exit 1; }
+	$(BIN)/vst prepare --config starter --data "$(RUNS)/starter" --vist "$(VIST)" --written corpus \
 		$(if $(PHOTOS),--centre_photos "$(PHOTOS)") $(if $(CAPTIONS),--centre_captions "$(CAPTIONS)")
-	$(BIN)/vst train --config default --data "$(RUNS)/starter" --workdir "$(RUNS)/starter"
+	$(BIN)/vst train --config starter --data "$(RUNS)/starter" --workdir "$(RUNS)/starter"
 	cp "$(RUNS)"/starter/model/* vst_jax/starter/
 
 lock:

@@ -57,7 +57,18 @@ def get_config() -> Recipe:
         projection_schedule=Schedule(epochs=0.0),
         schedule=Schedule(learning_rate=1.5e-3, batch_size=8, validate_every=0.25),
     )
-    decoding = DecodingConfig(method="beam", beams=4, min_passage_words=1, placeholders=False, dtype="bfloat16")
+    decoding = DecodingConfig(
+        method="beam",
+        beams=6,
+        beam_noise=0.2,
+        no_repeat_ngram=3,
+        repeat_penalty=3.0,
+        # The writer begins "so ... that we could hardly ..." far more often than it can finish it with sense.
+        avoided=("hardly", "was so", "were so", "so much", "so many"),
+        min_passage_words=1,
+        placeholders=False,
+        dtype="bfloat16",
+    )
     return Recipe(
         data=data,
         selector=selector,

@@ -1,4 +1,4 @@
-"""The smoke recipe's losses and the bundled model's stories, as commit e9e2f03 gave them.
+"""The smoke recipe's losses and the bundled model's stories, held to stored values.
 
 A change that is meant to alter them, such as new bundled weights, stores new values in `data/baseline/expected.json`.
 """
@@ -10,8 +10,8 @@ import pytest
 
 from tests.conftest import DATA
 from tests.processes import metrics
-from vst_jax import Story, Storyteller, UserError, recipes
-from vst_jax.backbones.hub import locate
+from tests.test_starter import load_bundled
+from vst_jax import Story
 from vst_jax.types.stories import Seen
 
 EXPECTED = json.loads((DATA / "baseline/expected.json").read_text())
@@ -25,17 +25,11 @@ def test_each_stage_of_the_smoke_recipe_begins_with_the_same_losses(model):
 
 @pytest.mark.slow
 def test_the_bundled_model_tells_the_same_stories():
-    recipe = recipes.load("default")
-    try:
-        locate(recipe.writer.base)
-        locate(recipe.data.siglip)
-    except UserError:
-        pytest.skip("the base models are not cached; `make demo` fetches them")
+    teller = load_bundled("fast", dtype="float32")
     # These are the features of the demo's five photos. They are stored, since bfloat16 differs between processors.
     features = np.load(DATA / "baseline/features.npy")
     seen = Seen([None] * 5, features, features, shown=list(range(5)))
-    album = Story([""] * 5, [], [], None, None, seen, [])
-    teller = Storyteller.load(dtype="float32")
+    album = Story([""] * 5, [], [], None, None, None, seen, [])
     expected = EXPECTED["bundled"]
     story = teller.retell(album)
     assert story.concepts == expected["concepts"]

@@ -7,10 +7,12 @@ import pytest
 import skimage.data
 from PIL import Image, ImageDraw
 
+from tests.conftest import DATA
 from tests.test_storyteller import THINGS, photos_of
 from vst_jax import Storyteller, UserError, recipes, report
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.formats.model_folder import STARTER, ModelFolder
+from vst_jax.formats.parts import Part
 from vst_jax.generation import generate
 from vst_jax.inspection import Inspector
 from vst_jax.personas import allow_list
@@ -34,6 +36,19 @@ def starter():
     return ModelFolder.load(STARTER)
 
 
+@pytest.fixture(scope="module")
+def released_personas():
+    """The table of the model that 0.1.0 came with, which learned from all of Image-Chat's traits."""
+    return Personas.from_part(Part.load(DATA / "released_personas/personas.safetensors"))
+
+
+def test_the_bundled_model_learned_from_no_utterance_and_has_only_allowed_voices(starter):
+    personas = Personas.from_part(starter.parts["personas"])
+    assert (starter.recipe.data.image_chat, starter.recipe.writer.start_from) == (False, "")
+    assert allow_list.ALLOWED.issuperset(trait for traits in personas.traits for trait in traits)
+    assert personas.offered == personas.names
+
+
 def test_every_trait_of_image_chat_is_on_one_list(shared):
     groups = read_json(shared / "image_chat/personalities.json").values()
     assert sorted([*allow_list.ALLOWED, *allow_list.REFUSED]) == sorted(
@@ -41,8 +56,8 @@ def test_every_trait_of_image_chat_is_on_one_list(shared):
     )
 
 
-def test_a_stored_model_offers_only_the_allowed_voices_and_refuses_the_others_by_name(starter):
-    personas = Personas.from_part(starter.parts["personas"])
+def test_a_stored_model_offers_only_the_allowed_voices_and_refuses_the_others_by_name(released_personas):
+    personas = released_personas
     assert set(personas.offered) == allow_list.ALLOWED | set(PRESETS)
     assert allow_list.REFUSED.issuperset(UNFIT)
     for name in [*allow_list.REFUSED, " SENSUAL ", "Cruel (Mean)"]:
@@ -54,8 +69,8 @@ def test_a_stored_model_offers_only_the_allowed_voices_and_refuses_the_others_by
     assert personas.names[personas.row("Witty")] == "witty"
 
 
-def test_a_preset_that_learned_from_refused_traits_is_told_in_an_allowed_one(starter):
-    earlier = Personas.from_part(starter.parts["personas"])
+def test_a_preset_that_learned_from_refused_traits_is_told_in_an_allowed_one(released_personas):
+    earlier = released_personas
     traits = [name for name in earlier.names if name not in PRESETS] + ["patriotic"]
     now = voices_of(Traits(sorted(traits), np.ones(215, int), np.zeros((215, 0)), np.zeros(0)))
     assert (now.names, now.offered) == (earlier.names, earlier.offered)
@@ -71,14 +86,13 @@ def test_a_trait_on_neither_list_is_refused_too():
         personas.row("novel")
 
 
-def test_no_utterance_of_a_refused_trait_reaches_the_writer_even_through_a_preset(starter):
+def test_no_utterance_of_a_refused_trait_reaches_the_writer_even_through_a_preset(starter, released_personas):
     recipe = recipes.load("default")
-    personas = Personas.from_part(starter.parts["personas"])
     lexicon = Lexicon.from_part(starter.parts["lexicon"])
     traits = sorted(allow_list.ALLOWED | allow_list.REFUSED)
     trait_by_text = {f"We saw boat {number}.": trait for number, trait in enumerate(traits)}
     utterances = [Utterance(image="", trait=trait, text=text) for text, trait in trait_by_text.items()]
-    examples = voice_examples(recipe, recipe.writer, lexicon, personas, utterances * 5)
+    examples = voice_examples(recipe, recipe.writer, lexicon, released_personas, utterances * 5)
     learned = {trait_by_text[text] for example in examples for text in example.passages}
     assert learned == allow_list.ALLOWED
 

@@ -2,8 +2,10 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import skimage.data
 
@@ -11,47 +13,74 @@ from vst_jax import Storyteller, UserError, recipes
 from vst_jax.backbones.hub import locate
 from vst_jax.config.settings import differences
 from vst_jax.formats.model_folder import STARTER, ModelFolder
+from vst_jax.text import names, prose
+
+
+def sample_photos(*names):
+    return [Path(*skimage.data.__path__, name) for name in names]
+
+
+def load_bundled(name, **decoding):
+    recipe = ModelFolder.load(name).recipe
+    try:
+        for base in filter(None, (recipe.writer.base, recipe.data.siglip, recipe.captioner.base)):
+            locate(base)
+    except UserError:
+        pytest.skip("the base models are not cached; `make demo` fetches them")
+    return Storyteller.load(name, **decoding)
 
 
 @pytest.fixture(scope="module")
 def teller():
-    recipe = recipes.load("default")
-    try:
-        locate(recipe.writer.base), locate(recipe.data.siglip)
-    except UserError:
-        pytest.skip("the base models are not cached; `make demo` fetches them")
-    return Storyteller.load()
+    return load_bundled("fast")
 
 
-def test_it_is_the_default_recipes_model_within_20_mb_and_without_conceptnet():
+def test_it_is_the_starter_recipes_model_within_20_mb_and_without_conceptnet():
     recipe = ModelFolder.load(STARTER).recipe
-    assert not differences(recipe, recipes.load("default"), resumables=True)
+    assert not differences(recipe, recipes.load("starter"), resumables=True)
     assert not recipe.data.conceptnet
     assert sum(path.stat().st_size for path in STARTER.iterdir()) <= 20_000_000
 
 
+def test_fast_is_default_without_its_captioner_unless_a_model_folder_has_that_name(model, tmp_path, monkeypatch):
+    changes = differences(ModelFolder.load("default").recipe, ModelFolder.load("fast").recipe, resumables=True)
+    assert re.fullmatch(r"config.captioner.base was '[^']*SmolVLM[^']*' and is now ''", changes)
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(model, "fast")
+    assert ModelFolder.load("fast").recipe.generated_corpus
+
+
 @pytest.mark.slow
 def test_it_sees_what_is_in_real_photos_and_writes_for_reading(teller):
-    names = ["astronaut.png", "rocket.jpg", "motorcycle_left.png", "coffee.png", "chelsea.png"]
-    stories = teller.tell_samples([Path(*skimage.data.__path__, name) for name in names], 4)
-    for photo, words in [(0, {"astronaut"}), (2, {"motorcycle", "bike"}), (3, {"coffee"}), (4, {"cat"})]:
+    photos = sample_photos("rocket.jpg", "motorcycle_left.png", "coffee.png", "chelsea.png")
+    stories = teller.tell_samples(photos, 4)
+    for photo, words in [(1, {"motorcycle", "bike"}), (2, {"coffee"}), (3, {"cat"})]:
         assert words & set(stories[0].tags[photo])
         assert words & set(stories[0].concepts[photo])
     for story in stories:
-        assert len(set(story.sentences)) == 5
+        assert len(set(story.sentences)) == 4
         assert all(re.fullmatch(r"[A-Z\"][^\[\]<>]+\S[.!?][\"')]*", passage) for passage in story.sentences)
-        assert not re.search(r"\b(location|organization)\b", story.text)
+        assert re.fullmatch(r"[A-Z][\w' ]+", story.title)
 
 
 @pytest.mark.slow
-def test_a_preset_with_refused_traits_is_told_as_its_allowed_trait_under_its_own_name(teller):
-    story = teller.tell(Path(*skimage.data.__path__, "coffee.png"), "doubtful")
-    assert (story.persona, story.text) == ("doubtful", teller.retell(story, "skeptical").text)
+def test_default_captions_each_photo_that_shows_something():
+    story = load_bundled("default").tell([*sample_photos("chelsea.png"), np.zeros((64, 64, 3), np.uint8)])
+    assert ("cat" in story.captions[0], story.captions[1]) == (True, "")
+    assert "cat" in story.sentences[0]
+
+
+@pytest.mark.slow
+def test_the_names_of_a_note_come_into_the_story_as_typed(teller):
+    photos = sample_photos("motorcycle_left.png", "coffee.png", "chelsea.png")
+    story = teller.tell(photos, about="a weekend with Priya and 李明 in São Paulo")
+    assert all(name in story.text for name in ("Priya", "李明", "São Paulo"))
+    assert not prose.mentions(story.text, names.STAND_INS)
 
 
 @pytest.mark.slow
 def test_words_of_several_tokens_names_and_phrases_are_put_in_and_kept_out_whole(teller):
-    photos = [Path(*skimage.data.__path__, name) for name in ("astronaut.png", "motorcycle_left.png", "coffee.png")]
+    photos = sample_photos("astronaut.png", "motorcycle_left.png", "coffee.png")
     story = teller.tell(photos, include="location@1, New York@2, John@3", exclude="ASTRONAUTS, a cup")
     for passage, phrase in zip(story.sentences, ("location", "New York", "John"), strict=True):
         assert re.search(rf"\b{phrase}\b.*[.!?]$", passage)

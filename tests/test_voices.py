@@ -1,4 +1,4 @@
-"""What the bundled model adds to the papers, on the generated corpus: voices, ranking, steering and fine-tuning."""
+"""What the `default` recipe adds to the papers, on the generated corpus: voices, ranking, steering and fine-tuning."""
 
 import dataclasses
 import json

@@ -238,3 +238,15 @@ def test_a_caption_avoids_banned_words_and_does_not_depend_on_its_batch(small_ca
     word = next(word for word in smoke.THINGS if f" {word}" in " ".join(captions))
     config.banned = (f" {word}",)
     assert f" {word}" not in " ".join(f".{caption}" for caption in Captioner(config, "float32")(photos))
+
+
+@pytest.mark.slow
+def test_noise_lets_the_seed_change_a_beam_search_and_gives_each_sample_its_own(model, album):
+    plain = Storyteller.load(model, method="beam")
+    assert plain.tell(album, seed=1).text == plain.tell(album, seed=2).text
+    noisy = Storyteller.load(model, method="beam", beam_noise=5.0)
+    first = noisy.tell(album, seed=1)
+    assert noisy.tell(album, seed=1).text == first.text != noisy.tell(album, seed=2).text
+    samples = noisy.tell_samples(album, 3, seed=1)
+    assert samples[0].text == first.text
+    assert len({story.sentences[0] for story in samples}) > 1

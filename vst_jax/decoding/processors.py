@@ -1,9 +1,10 @@
 """Logit processors for the form of a story: banned tokens, repeats, lengths, and a bias towards the plan."""
 
+import jax
 import jax.numpy as jnp
 from flax import struct
 from jax import Array
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Bool, Float, Int, UInt32
 
 from vst_jax.decoding.rules import History
 from vst_jax.nn.layers import MASKED
@@ -57,6 +58,18 @@ class NoRepeatNgram(struct.PyTreeNode):
         for back in range(1, self.size):
             repeats &= jnp.roll(tokens, back, axis=-1) == tokens[..., history.position + 1 - back, None]
         return add_to(logits, jnp.where(repeats, tokens, -1), jnp.float32(MASKED))
+
+
+class TokenNoise(struct.PyTreeNode):
+    """Gives each story a random liking for each token, so that its seed matters to a search that draws nothing."""
+
+    seeds: UInt32[AnyArray, " batch"]
+    scale: float = struct.field(pytree_node=False)
+
+    def __call__(self, logits: Logits, history: History) -> Logits:
+        """Returns the logits with Gaussian noise added, which is the same at every step and for every beam."""
+        noise = jax.vmap(lambda seed: jax.random.normal(jax.random.key(seed), logits.shape[-1:]))(self.seeds)
+        return logits + self.scale * noise[:, None]
 
 
 class PassageEnd(struct.PyTreeNode):

@@ -1,6 +1,7 @@
 """The base class of a writer, which joins its prompt, its model and its logit processors to the decoding loop."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple, cast, override
@@ -16,7 +17,7 @@ from vst_jax.components.augmentation import shortened, with_feature_noise
 from vst_jax.config import WriterConfig, kinds
 from vst_jax.decoding.beam import Beam
 from vst_jax.decoding.loop import Reorderable, Search, decode
-from vst_jax.decoding.processors import BannedTokens, NoRepeatNgram, PassageEnd, RepeatPenalty
+from vst_jax.decoding.processors import BannedTokens, NoRepeatNgram, PassageEnd, RepeatPenalty, TokenNoise
 from vst_jax.decoding.rules import LogitProcessor, Rules, Vocabulary
 from vst_jax.decoding.sampling import Counted, Greedy, Nucleus
 from vst_jax.errors import UserError
@@ -169,6 +170,8 @@ class Writer[Config: WriterConfig, Prompt, Target, Constants, Context, Cache: Re
             processors.append(RepeatPenalty(config.repeat_penalty))
         if config.no_repeat_ngram:
             processors.append(NoRepeatNgram(config.no_repeat_ngram))
+        if config.method == "beam" and config.beam_noise:
+            processors.append(TokenNoise(_seeds(requests), config.beam_noise))
         return processors
 
     # Writing.
@@ -188,7 +191,7 @@ class Writer[Config: WriterConfig, Prompt, Target, Constants, Context, Cache: Re
         if is_steered and not self.is_steerable:
             raise UserError("include and exclude need a model whose writer is BART")
         config = self.environment.recipe.decoding
-        drafts = self._write_once(weights, requests, self._search(min_drafts), placeholders)
+        drafts = self._first_drafts(weights, requests, min_drafts, placeholders)
         for attempt, temperature in enumerate(config.rewrite_temperatures):
             lacking = [index for index, texts in enumerate(drafts) if count_distinct(texts) < min_drafts]
             if not lacking:
@@ -199,6 +202,20 @@ class Writer[Config: WriterConfig, Prompt, Target, Constants, Context, Cache: Re
             for index, texts in zip(lacking, self._write_once(weights, again, sampler, placeholders), strict=True):
                 drafts[index] += texts
         return drafts
+
+    def _first_drafts(
+        self, weights: Weights[Constants], requests: Sequence[Request], min_drafts: int, placeholders: bool
+    ) -> list[list[Draft]]:
+        """Runs the search that the settings name."""
+        config = self.environment.recipe.decoding
+        if config.method != "beam" or not config.beam_noise:
+            return self._write_once(weights, requests, self._search(min_drafts), placeholders)
+        # The beams of one search differ in their last words alone, so each story gets a search with its own noise.
+        copies = [
+            reseeded(request, copy, "copy") if copy else request for request in requests for copy in range(min_drafts)
+        ]
+        searches = itertools.batched(self._write_once(weights, copies, self._search(1), placeholders), min_drafts)
+        return [[draft for rank in itertools.zip_longest(*beams) for draft in rank if draft] for beams in searches]
 
     def _search(self, min_drafts: int) -> Search:
         """Returns the search that the settings name, with enough samples for `min_drafts` different stories."""
@@ -233,8 +250,7 @@ class Writer[Config: WriterConfig, Prompt, Target, Constants, Context, Cache: Re
 
     def decoding_inputs(self, requests: Sequence[Request]) -> DecodingInputs[Prompt]:
         """Returns all the arrays that the device needs to write these stories."""
-        seeds = np.array([request.options.seed for request in requests], np.uint32)
-        return DecodingInputs(self.decoding_prompt(requests), self.logit_processors(requests), seeds)
+        return DecodingInputs(self.decoding_prompt(requests), self.logit_processors(requests), _seeds(requests))
 
     def compiled_generate(
         self, placeholders: bool
@@ -328,6 +344,10 @@ class Writer[Config: WriterConfig, Prompt, Target, Constants, Context, Cache: Re
             for seed, example in enumerate(examples)
         ]
         return [" ".join(drafts[0].passages) for drafts in self.write(weights, requests) if drafts]
+
+
+def _seeds(requests: Sequence[Request]) -> UInt32[np.ndarray, " batch"]:
+    return np.array([request.options.seed for request in requests], np.uint32)
 
 
 AnyWriter = Writer[WriterConfig, object, object, object, object, Reorderable]

@@ -18,9 +18,9 @@ def passes_filter(draft: Draft, options: Options) -> bool:
     return not safety.offends(text) and not prose.mentions(text, options.excluded)
 
 
-def reseeded(request: Request, attempt: int) -> Request:
-    """Returns a request with another random seed, for one attempt at writing it again."""
-    seed = zlib.crc32(bytes([attempt % 256]), request.options.seed)
+def reseeded(request: Request, attempt: int, purpose: str = "") -> Request:
+    """Returns a request with another random seed, for one attempt at writing it again for some purpose."""
+    seed = zlib.crc32(purpose.encode() + bytes([attempt % 256]), request.options.seed)
     return dataclasses.replace(request, options=dataclasses.replace(request.options, seed=seed))
 
 

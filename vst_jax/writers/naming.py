@@ -8,8 +8,6 @@ from vst_jax.text import names, prose
 from vst_jax.types.drafts import Draft, Request
 from vst_jax.writers.filtering import reseeded
 
-_FIRST_ATTEMPT = 128  # The attempts below this number are those of the filter on drafts.
-
 
 class Naming:
     """The names of one request, which are those in its note and any included phrase that the writer cannot spell."""
@@ -64,7 +62,7 @@ def write_with_names(
         lacking = [index for index, naming in enumerate(namings) if all(map(naming.count_missing, drafts[index]))]
         if not lacking:
             break
-        again = write([reseeded(requests[index], _FIRST_ATTEMPT + attempt) for index in lacking])
+        again = write([reseeded(requests[index], attempt, "names") for index in lacking])
         for index, more in zip(lacking, again, strict=True):
             drafts[index] += more
     return [naming.finish(texts, min_drafts) for naming, texts in zip(namings, drafts, strict=True)]

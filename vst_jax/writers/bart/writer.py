@@ -119,7 +119,7 @@ class BartWriter(Writer[BartWriterConfig, BartPrompt, BartTarget, Params, BartCo
     def draft(self, tokens: Int[np.ndarray, " length"], request: Request) -> Draft:
         """Returns the passages, and the title that follows them if there is one."""
         title = "".join(self.detokenise(tokens)[len(request.window) :])
-        return super().draft(tokens, request)._replace(title=prose.capitalise(title.strip(" .,")))
+        return super().draft(tokens, request)._replace(title=prose.capitalise(title.partition(".")[0].strip()))
 
     @override
     def write(
@@ -215,7 +215,7 @@ class BartWriter(Writer[BartWriterConfig, BartPrompt, BartTarget, Params, BartCo
         processors = [*super().logit_processors(requests), FirstSentenceLength(recipe.decoding.min_words)]
         if recipe.decoding.plan_boost:
             processors.append(steering.plan_bias(encode, requests, self.lexicon, recipe))
-        excluded = [[*request.options.excluded, *self._voice_name(request.options)] for request in requests]
+        excluded = [[*request.options.excluded, *self._avoided(request.options)] for request in requests]
         if any(excluded):
             processors.append(steering.banned_phrases(encode, excluded))
         included = [request.options.included for request in requests]
@@ -223,14 +223,15 @@ class BartWriter(Writer[BartWriterConfig, BartPrompt, BartTarget, Params, BartCo
             processors.append(steering.required_phrases(encode, included, self.config.include))
         return processors
 
-    def _voice_name(self, options: Options) -> list[str]:
-        """Returns the voice's name as a word to ban. Guidance would raise it most of all: "we had a patriotic dinner".
+    def _avoided(self, options: Options) -> Sequence[str]:
+        """Returns what to ban beside the user's words: the settings' phrases or, in a voice, the voice's own name.
 
-        A name of several tokens stays free, or "deadpan" would be cut to "dead". So does one that the user includes.
+        Guidance would raise that name most of all: "we had a patriotic dinner". A name of several tokens stays free, or
+        "deadpan" would be cut to "dead". So does one that the user includes.
         """
         voice = self._prompts.voice(options)
         if voice == NO_PERSONA:
-            return []
+            return self.environment.recipe.decoding.avoided
         name = self.personas.names[voice]
         is_included = any(prose.mentions(phrase, [name]) for phrases in options.included for phrase in phrases)
         return [name] if len(self._outputs.encode(name)) == 1 and not is_included else []
