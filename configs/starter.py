@@ -43,6 +43,7 @@ def get_config() -> Recipe:
         prune_tokens=True,
         photo_marks=True,
         voices=True,
+        guidance_scale=1.0,
         notes=True,
         titles=True,
         captions=True,

@@ -26,7 +26,8 @@ def test_tell_prints_json_that_matches_the_api(vst, model, album):
     story = Storyteller.load(model).tell(album, seed=3)
     assert status == 0
     assert json.loads(out) == {
-        name: getattr(story, name) for name in ("photos", "sentences", "text", "tags", "concepts", "persona")
+        name: getattr(story, name)
+        for name in ("photos", "sentences", "text", "tags", "concepts", "persona", "title", "captions")
     }
 
 
@@ -86,6 +87,7 @@ def test_prepare_train_generate_and_evaluate_from_a_recipe_file(vst, recipe, dat
     (tmp_path / "mine.py").write_text(
         "from vst_jax.config import *\n"
         "from vst_jax.selectors.mcsm import McsmConfig\n"
+        "from vst_jax.selectors.node_features import NodeFeatureConfig\n"
         "from vst_jax.writers.bart.config import BartWriterConfig\n"
         "from vst_jax.writers.steering import IncludeConfig\n"
         f"def get_config():\n    return {recipe!r}\n"

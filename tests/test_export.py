@@ -14,6 +14,7 @@ from vst_jax.decoding.sampling import Nucleus
 from vst_jax.parallel.devices import AXIS, Devices
 from vst_jax.types.drafts import Request
 from vst_jax.types.options import Options
+from vst_jax.types.trees import Weights
 from vst_jax.types.windows import WindowBatch
 
 PLATFORMS = ("tpu", "cuda")
@@ -63,7 +64,7 @@ def exported_by_rows(function, weights, rows):
 def test_planning_needs_no_word_between_devices(components):
     selector = on_all_devices(components[0])
     windows = WindowBatch.stack([shapes.example(selector).window] * 64)
-    result = exported_by_rows(selector.compiled_predict, shapes.weights(selector), windows)
+    result = exported_by_rows(selector.compiled_predict, Weights(*shapes.weights(selector)), windows)
     assert result.out_avals[0].shape == (64, 500, 500)
     assert "all_reduce" not in result.mlir_module()
 

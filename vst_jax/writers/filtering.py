@@ -14,7 +14,7 @@ def passes_filter(draft: Draft, options: Options) -> bool:
     for passage, phrases in zip(draft.passages, options.included, strict=False):
         if not all(prose.mentions(passage, [phrase]) for phrase in phrases):
             return False
-    text = " ".join([*draft.passages, draft.title])
+    text = " ".join([*draft.passages, draft.title]).strip()
     return not safety.offends(text) and not prose.mentions(text, options.excluded)
 
 
