@@ -5,7 +5,6 @@ VENV ?= .venv
 PEERS ?= .venv-peers
 RUNS ?= runs
 BIN = $(VENV)/bin
-SAMPLES = astronaut.png rocket.jpg motorcycle_left.png coffee.png chelsea.png
 # glibc's huge pages save XLA on a CPU its page faults. The benchmarks' peers get them too.
 export GLIBC_TUNABLES ?= glibc.malloc.hugetlb=1
 
@@ -20,8 +19,7 @@ $(VENV)/.installed $(PEERS)/.installed: requirements.txt pyproject.toml .python-
 	touch $@
 
 demo: install
-	@cd "$$($(BIN)/python -c 'import skimage.data; print(*skimage.data.__path__)')" && \
-		"$(abspath $(BIN))/vst" tell $(SAMPLES) --html "$(abspath $(RUNS))/demo.html"
+	@$(BIN)/vst tell examples/hike --html "$(RUNS)/demo.html"
 	@echo "The reasons are in $(RUNS)/demo.html"
 
 test: install

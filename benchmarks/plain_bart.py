@@ -2,16 +2,16 @@
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jaxtyping import Bool, Int
 
 from vst_jax.backbones import pretrained
-from vst_jax.backbones.bart import Bart, decoding_head, empty_cache, head_logits
+from vst_jax.backbones.bart import Bart, empty_cache
 from vst_jax.decoding.loop import Search, decode
 from vst_jax.decoding.processors import NoRepeatNgram, PassageEnd
 from vst_jax.decoding.rules import LogitProcessor, Rules, Vocabulary
 from vst_jax.nn.cache import Cache
+from vst_jax.nn.head import decoding_head, head_logits
 from vst_jax.types.trees import Params
 
 
@@ -19,7 +19,7 @@ def decoding_weights(base: pretrained.Pretrained) -> Params:
     """Reads a BART's weights, and lays them out as `generate` takes them."""
     params = base.params()
     module = base.module
-    head = decoding_head(params, np.arange(module.config.vocab_size), module.dtype)
+    head = decoding_head(params["tokens"], params["logit_bias"][0], module.dtype)
     return pretrained.cast_matrices(params, module.dtype, "tokens") | {"head": head}
 
 

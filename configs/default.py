@@ -47,17 +47,7 @@ def get_config() -> Recipe:
         projection_schedule=Schedule(epochs=0.02),
         schedule=Schedule(learning_rate=1e-3, validate_every=0.25),
     )
-    decoding = DecodingConfig(
-        top_p=0.65,
-        no_repeat_ngram=4,
-        repeat_penalty=6.0,
-        plan_boost=5.0,
-        boosted_tags=3,
-        min_words=7,
-        candidates=8,
-        placeholders=False,
-        dtype="bfloat16",
-    )
+    decoding = DecodingConfig(top_p=0.65, no_repeat_ngram=4, repeat_penalty=1.0, placeholders=False, dtype="bfloat16")
     return Recipe(
         data=data, selector=selector, writer=writer, decoding=decoding, saved_dtype="float16", checkpoint_every=100
     )

@@ -3,14 +3,14 @@
     vst prepare --config finetune --data DATA --stories FILE
     vst train --config finetune --data DATA --workdir RUN
 
-It keeps the model's words, graph, selector and voices. `finetune:DIR` starts from another model folder with a BART.
+It keeps the model's words, graph, selector and voices. `finetune:DIR` starts from another model folder.
 """
 
 from vst_jax.config import Recipe, Schedule
 from vst_jax.formats.model_folder import STARTER, ModelFolder, is_bundled
 from vst_jax.selectors import LearnedSelectorConfig
 from vst_jax.storage.files import absolute
-from vst_jax.writers.bart.config import BartWriterConfig
+from vst_jax.writers.pretrained.config import PretrainedWriterConfig
 
 
 def get_config(model: str = str(STARTER)) -> Recipe:
@@ -28,7 +28,7 @@ def get_config(model: str = str(STARTER)) -> Recipe:
     recipe.writer.start_from = f"{folder}/writer.safetensors"
     recipe.writer.feature_noise = 0.5
     recipe.writer.schedule = Schedule(4.0, 8, 5e-4, keep="best")
-    if isinstance(recipe.writer, BartWriterConfig):
+    if isinstance(recipe.writer, PretrainedWriterConfig):
         recipe.writer.titles = False
         recipe.writer.projection_schedule.epochs = 0.0
     return recipe

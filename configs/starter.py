@@ -7,7 +7,8 @@ The writer learns to work from captions or from tags alone, with notes, titles a
 docs/results.md.
 """
 
-from vst_jax.config import SIGLIP, CaptionerConfig, CliqueConfig, DataConfig, DecodingConfig, Recipe, Schedule
+from vst_jax.config import SIGLIP, CaptionerConfig, DataConfig, DecodingConfig, Recipe, Schedule
+from vst_jax.configs import default
 from vst_jax.personas.story_voices import VOICES
 from vst_jax.selectors.mcsm import McsmConfig
 from vst_jax.writers.bart.config import BartWriterConfig
@@ -27,16 +28,11 @@ def get_config() -> Recipe:
         associations=True,
         ranked=True,
     )
-    selector = McsmConfig(
-        width=128,
-        node_features=True,
-        feature_noise=2.0,
-        loss="log",
-        pairs="story",
-        lambda_c=3.0,
-        cliques=CliqueConfig(min_size=9, max_size=14, distinct=True, cover=5),
-        schedule=Schedule(epochs=1.0, learning_rate=2e-3, weight_decay=0.2),
-    )
+    selector = default.get_config().selector
+    assert isinstance(selector, McsmConfig)
+    selector.cliques.min_size = 9
+    selector.cliques.max_size = 14
+    selector.schedule.epochs = 1.0
     writer = BartWriterConfig(
         base="facebook/bart-base",
         lora_rank=16,

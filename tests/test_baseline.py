@@ -29,7 +29,7 @@ def test_the_bundled_model_tells_the_same_stories():
     # These are the features of the demo's five photos. They are stored, since bfloat16 differs between processors.
     features = np.load(DATA / "baseline/features.npy")
     seen = Seen([None] * 5, features, features, shown=list(range(5)))
-    album = Story([""] * 5, [], [], None, None, None, seen, [])
+    album = Story([""] * 5, [], [], None, None, "", None, seen, [])
     expected = EXPECTED["bundled"]
     story = teller.retell(album)
     assert story.concepts == expected["concepts"]

@@ -43,7 +43,7 @@ def test_every_released_recipe_learns_what_the_recipe_of_its_name_learns_now(sto
     assert len(released) == 34
     for name, values in released.items():
         migrated = parse(Recipe, split_by_kind(values), name)
-        assert not differences(migrated, recipes.load(name), resumables=name == "default")
+        assert not differences(migrated, recipes.load(name))
 
 
 @pytest.mark.parametrize("run", RUNS)

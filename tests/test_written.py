@@ -13,7 +13,8 @@ from tests.test_storyteller import photos_of
 from vst_jax import Storyteller, UserError, recipes, report
 from vst_jax.backbones import pretrained
 from vst_jax.cli.main import run
-from vst_jax.config import CaptionerConfig, Schedule
+from vst_jax.concepts.occasions import Occasions
+from vst_jax.config import CaptionerConfig, OccasionConfig, Schedule
 from vst_jax.data import vist, written
 from vst_jax.data.corpus import Sources
 from vst_jax.data.dataset import Prepared
@@ -50,6 +51,27 @@ def test_names_become_stand_ins_and_no_concepts(tmp_path):
     assert (story.note, story.title) == ("a day with Jordan", "Jordan's Christmas walk")
     assert story.originals == ("We spent a day with Jordan.",)
     assert "jordan" not in story.sentences[0]
+
+
+def test_a_story_without_a_note_mostly_gets_its_occasion_as_one(tmp_path):
+    lines = [line(occasion="a hike", note="with Zoë"), *[line(occasion="a hike")] * 200]
+    noted, *others = read_all(write_lines(tmp_path, lines))
+    assert noted.note == "with Jordan"
+    assert {story.note for story in others} == {"", "a hike"}
+    assert 170 < sum(bool(story.note) for story in others) < 195
+
+
+def test_the_occasion_is_the_one_that_all_photos_fit_and_else_none():
+    names = [f"occasion {number}" for number in range(16)]
+    occasions = Occasions(names, np.eye(16, dtype=np.float32), np.array([1000, *[1] * 15]))
+    occasions = Occasions.of({"occasions": occasions.to_part()})
+    config = OccasionConfig(prior=0.0, min_fit=2.0)
+    photos = np.eye(16)[[3, 5, 3, 7, 3]]
+    assert occasions.guess(photos, config) == "occasion 3"
+    assert occasions.guess(np.eye(16)[:8], config) == occasions.guess(photos[:0], config) == ""
+    close_call = np.eye(16)[[0, 0, 0, 3, 3, 3, 3]]
+    assert occasions.guess(close_call, config) == "occasion 3"
+    assert occasions.guess(close_call, OccasionConfig(prior=0.2, min_fit=2.0)) == "occasion 0"
 
 
 def test_other_voices_and_unfit_stories_are_left_out(tmp_path):
@@ -90,6 +112,10 @@ def generated_line(number, story):
     if rng.random() < 0.3:
         values["note"] = "saw Amara"
         values["sentences"][0] = f"Amara saw the {things[0]}."
+    elif rng.random() < 0.4:
+        verb = str(rng.choice(["liked", "noticed"]))
+        values["occasion"] = f"we {verb}"
+        values["sentences"][0] = f"We {verb} the {things[0]}."
     if rng.random() < 0.3:
         values["voice"] = "lively"
         values["sentences"] = [text.replace(".", "!") for text in values["sentences"]]
@@ -162,7 +188,7 @@ def test_prepared_data_keeps_the_written_columns_and_vists_test_split(trained):
     prepared = Prepared.open(trained)
     examples = list(prepared.split("train"))
     assert {(example.note, example.voice) for example in examples} == {
-        (note, voice) for note in ("", "saw Jordan") for voice in ("", "lively")
+        (note, voice) for note in ("", "saw Jordan", "we liked", "we noticed") for voice in ("", "lively")
     }
     assert {any(example.window.captions) for example in examples} == {False, True}
     assert prepared.split("test")[0].album_id == "test0"
@@ -177,9 +203,28 @@ def test_a_story_has_a_title_a_voice_and_the_names_of_its_note(teller):
     for name in ("Priya", "李明", "Austin", "Jean-Luc O'Brien"):
         story = teller.retell(plain, about=f"saw {name}")
         assert story.sentences[0] == f"{name} saw the wave."
-    included = teller.retell(plain, include="Zoë@2")
-    assert "Zoë" in included.sentences[1]
-    assert not prose.mentions(included.text, names.STAND_INS)
+    for name in ("Zoë", "प्रिया", "O\N{RIGHT SINGLE QUOTATION MARK}Brien", "St. Louis"):
+        included = teller.retell(plain, include=f"{name}@2")
+        assert name in included.sentences[1]
+        assert not prose.mentions(included.text, names.STAND_INS)
+
+
+@pytest.mark.slow
+def test_a_mended_story_keeps_its_title_its_voice_and_its_names(teller):
+    story = teller.tell(photos_of(BEACH), "lively", about="saw 李明")
+    mended = teller.retell(story, redo=[4], typed={2: "Zoë & I saw ½ a shell"})
+    assert mended.sentences[:3] == [story.sentences[0], "Zoë & I saw ½ a shell", story.sentences[2]]
+    assert mended.sentences[3] != story.sentences[3]
+    assert (mended.title, mended.persona, mended.about) == ("The wave", "lively", "saw 李明")
+
+
+@pytest.mark.slow
+def test_the_writer_follows_the_occasion_unless_it_has_a_note(teller, monkeypatch):
+    monkeypatch.setattr(Occasions, "guess", lambda self, *_: self.names[1])
+    story = teller.tell(photos_of(BEACH))
+    assert (story.occasion, story.sentences[0]) == ("we noticed", "We noticed the wave.")
+    assert "we noticed" in report.story_page(story)
+    assert teller.retell(story, about="we liked").sentences[0] == "We liked the wave."
 
 
 @pytest.mark.slow

@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from vst_jax import report
 from vst_jax.backbones import weights
+from vst_jax.concepts.occasions import Occasions
 from vst_jax.config.settings import RandomSeed, parse_number
 from vst_jax.data.dataset import Prepared
 from vst_jax.data.photo_files import find_photos
@@ -116,14 +117,21 @@ def _tell(model: Pipeline, prepared: Prepared, examples: Iterator[tuple[Example,
     # This maps the data's word ids to the model's. Its last entry is for -1.
     to_model = np.array([*(lexicon.ids.get(word, -1) for word in prepared.lexicon.words), -1], np.int32)
     to_model[np.isin(to_model, lexicon.forbidden_ids)] = -1
+    features_are_siglips = weights.features_are_siglips(model.folder.fingerprints)
+    occasions = Occasions.of(model.folder.parts)
 
     def task(example: Example, persona: int) -> Task:
         tags = to_model[example.window.tags[:, : recipe.data.tags]]
         window = lexicon.window(example.window.features, example.window.roles.tolist(), tags, recipe.data)
-        return Task(window, Options(seed=window.derive_seed(seed), persona=persona, strength=recipe.decoding.strength))
+        options = Options(
+            seed=window.derive_seed(seed),
+            persona=persona,
+            strength=recipe.decoding.strength,
+            about=occasions.guess(window.features, recipe.occasion) if features_are_siglips else "",
+        )
+        return Task(window, options)
 
     ranker = Ranker(lexicon, recipe)
-    features_are_siglips = weights.features_are_siglips(model.folder.fingerprints)
     tasks = (task(example, persona) for example, persona in examples)
     for drafts in model.run(tasks, placeholders=recipe.decoding.placeholders):
         best = ranker.rank(drafts, drafts.window.features if features_are_siglips else None)[0].passages

@@ -24,12 +24,13 @@ from vst_jax.selectors.base import make_selector
 from vst_jax.selectors.mcsm import McsmConfig
 from vst_jax.storage.files import PathLike
 from vst_jax.text import safety
-from vst_jax.types.drafts import Drafts, Request
+from vst_jax.types.drafts import Draft, Drafts, Request
 from vst_jax.types.options import Options
 from vst_jax.types.plans import Plan
 from vst_jax.types.trees import Weights
 from vst_jax.types.windows import Window
 from vst_jax.writers.base import make_writer
+from vst_jax.writers.naming import Naming, write_with_names
 
 # Each device is given this many windows at a time.
 _CPU_BATCH = 32
@@ -118,13 +119,34 @@ class Pipeline:
     ) -> list[Drafts]:
         """Returns the drafts that are written from each task's plan, and tries for `min_drafts` different ones."""
         requests = [Request(task.window, plan.concepts, task.options) for task, plan in zip(tasks, plans, strict=True)]
-        all_drafts = self.writer.write(self._writer_weights, requests, min_drafts, placeholders)
+        is_open = [not (task.options.kept and all(task.options.kept)) for task in tasks]
+        written = iter(self._drafts(list(itertools.compress(requests, is_open)), min_drafts, placeholders))
+        all_drafts = [
+            next(written) if to_write else [Draft(list(task.options.kept))]
+            for task, to_write in zip(tasks, is_open, strict=True)
+        ]
         if not all(all_drafts):
             raise UserError(
                 "every try at this story lacked an included word, or had one that is excluded or that no story "
                 "may use; try fewer words, or another seed"
             )
         return [Drafts(task.window, plan, drafts) for task, plan, drafts in zip(tasks, plans, all_drafts, strict=True)]
+
+    def _drafts(self, requests: list[Request], min_drafts: int, placeholders: bool) -> list[list[Draft]]:
+        """Runs the writer. One that takes notes writes stand-ins for names, which are then put back."""
+        if not requests:
+            return []
+        write = functools.partial(
+            self.writer.write, self._writer_weights, min_drafts=min_drafts, placeholders=placeholders
+        )
+        if not self.recipe.writer.takes_notes():
+            return write(requests)
+        namings = [self.naming(request.options) for request in requests]
+        return write_with_names(write, requests, namings, min_drafts, self.recipe.decoding.name_retries)
+
+    def naming(self, options: Options) -> Naming:
+        """Finds the names in a window's options, and refuses too many. The writer must be one that takes notes."""
+        return Naming(options, self.lexicon, self.writer.can_spell)
 
     @functools.cached_property
     def _writer_weights(self) -> Weights[object]:

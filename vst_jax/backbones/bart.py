@@ -4,14 +4,12 @@ import dataclasses
 
 import flax.linen as nn
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from vst_jax.nn.cache import Cache
-from vst_jax.nn.layers import BLOCK, MASKED, KeysValues, Linear, dropout, keys_values, project
+from vst_jax.nn.layers import KeysValues, Linear, dropout, keys_values, project
 from vst_jax.nn.transformer import Layer, layer_norm
-from vst_jax.types.trees import Params
 
 POSITION_OFFSET = 2  # BART's position table starts with two unused rows.
 
@@ -140,17 +138,3 @@ class Bart(nn.Module):
         memory = self.encode(self.embed(source), mask)
         x, _ = self.decode(target_embeddings, memory, mask)
         return self.logits(x)
-
-
-def decoding_head(params: Params, kept: np.ndarray, dtype: str) -> Params:
-    """Returns the output layer of the `kept` tokens for `head_logits`, laid out as decoding reads it fastest."""
-    padding = (0, -len(kept) % BLOCK)
-    return {
-        "kernel": jnp.pad(params["tokens"][kept].T.astype(dtype), ((0, 0), padding)),
-        "bias": jnp.pad(params["logit_bias"][0, kept], padding, constant_values=MASKED),
-    }
-
-
-def head_logits(head: Params, x: Float[Array, "rows width"]) -> Float[Array, "rows outputs"]:
-    """Applies a `decoding_head`. The logits come in whole blocks, whose padding is masked."""
-    return project(x, head["kernel"], head["kernel"].dtype.name) + head["bias"]

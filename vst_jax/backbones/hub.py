@@ -18,6 +18,7 @@ _FETCHED = ("*.json", "model.safetensors", "model-*.safetensors")
 _CONFIGS = ("config.json", "preprocessor_config.json", "tokenizer_config.json")
 # A name with no `@REVISION` stands for these. Stored models rely on them, so an entry is never changed.
 REVISIONS = {
+    "HuggingFaceTB/SmolLM2-360M-Instruct": "a10cc1512eabd3dde888204e902eca88bddb4951",
     "HuggingFaceTB/SmolVLM-256M-Instruct": "d039ab0d4b9311b617e8ffec1d06c8464364aeb3",
     "HuggingFaceTB/SmolVLM-500M-Instruct": "753c1752602b5e739af7a7fa6947a635051897a3",
     "facebook/bart-base": "aadd2ab0ae0c8268c7c9693540e9904811f36177",

@@ -21,10 +21,12 @@ class LlamaConfig:
     num_hidden_layers: int = 32
     num_attention_heads: int = 32
     num_key_value_heads: int = 32  # Several heads of queries may share one of keys and values.
+    max_position_embeddings: int = 2048
     hidden_act: str = "silu"
     rms_norm_eps: float = 1e-6
     rope_theta: float = 10_000.0
     tie_word_embeddings: bool = False
+    bos_token_id: int = 1
 
     @property
     def head_size(self) -> int:
@@ -94,12 +96,14 @@ class Llama(nn.Module):
 
     config: LlamaConfig
     dtype: str = "float32"
+    remat: bool = False
 
     def setup(self) -> None:
         """Creates the embeddings, the layers, and an output layer unless it is tied to the embeddings."""
         config = self.config
         self.tokens = self.param("tokens", nn.initializers.normal(0.02), (config.vocab_size, config.hidden_size))
-        self.layers = [_Layer(config, self.dtype) for _ in range(config.num_hidden_layers)]
+        layer_class = nn.remat(_Layer) if self.remat else _Layer
+        self.layers = [layer_class(config, self.dtype) for _ in range(config.num_hidden_layers)]
         self.norm = nn.RMSNorm(config.rms_norm_eps)
         if not config.tie_word_embeddings:
             self.head = Linear(config.vocab_size, self.dtype, use_bias=False)
@@ -109,37 +113,50 @@ class Llama(nn.Module):
         return self.tokens[tokens].astype(jnp.float32)
 
     def prefill(
-        self, x: Float[Array, "batch length width"], group: int = 1
+        self, x: Float[Array, "batch length width"], group: int = 1, mask: Bool[Array, "batch length"] | None = None
     ) -> tuple[Float[Array, "batch length width"], Cache]:
-        """Reads prompts of one length, and returns their last states and a cache for `group` rows after each."""
+        """Reads prompts, and returns their last states and a cache for `group` rows after each.
+
+        If there is a `mask`, nothing attends to the places where it is false.
+        """
         places = jnp.arange(x.shape[1])
-        mask = (places <= places[:, None])[None]
+        is_read = jnp.ones((1, 1, len(places)), bool) if mask is None else mask[:, None]
         layers = []
         for layer in self.layers:
-            x, (keys, values) = layer(x, places, mask)
+            x, (keys, values) = layer(x, places, is_read & (places <= places[:, None]))
             layers.append((keys.astype(self.dtype), values.astype(self.dtype)))
-        return x, Cache.after(layers, group)
+        cache = Cache.after(layers, group)
+        return x, cache.replace(visible=cache.visible & is_read)
 
-    def step(
-        self, tokens: Int[Array, " rows"], cache: Cache, position: Array | int
-    ) -> tuple[Float[Array, "rows vocabulary"], Cache]:
-        """Reads one more token of each row, `position` places after its prompt, and returns the next one's logits."""
+    def extend(
+        self, x: Float[Array, "rows width"], cache: Cache, position: Array | int
+    ) -> tuple[Float[Array, "rows width"], Cache]:
+        """Reads one more embedding of each row, `position` places after its prompt, and returns its last state."""
         mask = cache.visible_at(position)
         groups, group, _ = mask.shape
         # The rows of a group become its queries, since they share one pool of keys and values.
-        x = self.embed(tokens).reshape(groups, group, -1)
+        x = x.reshape(groups, group, -1)
         places = jnp.full(group, cache.prompt_length + position)
         layers = []
         for layer, cached in zip(self.layers, cache.layers, strict=True):
             x, updated = layer(x, places, mask, cached, cache.first_entry(position))
             layers.append(updated)
-        return self.logits(x.reshape(len(tokens), -1)), cache.replace(layers=layers, visible=mask)
+        return x.reshape(groups * group, -1), cache.replace(layers=layers, visible=mask)
 
-    def logits(self, x: Float[Array, "*batch width"]) -> Float[Array, "*batch vocabulary"]:
-        """Returns the logits for the last layer's states."""
+    def step(
+        self, tokens: Int[Array, " rows"], cache: Cache, position: Array | int
+    ) -> tuple[Float[Array, "rows vocabulary"], Cache]:
+        """Reads one more token of each row, and returns the next one's logits."""
+        x, cache = self.extend(self.embed(tokens), cache, position)
+        return self.logits(x), cache
+
+    def logits(
+        self, x: Float[Array, "*batch width"], kept: Int[Array, " outputs"] | slice = slice(None)
+    ) -> Float[Array, "*batch outputs"]:
+        """Returns the logits for the last layer's states: those of all tokens, or only of those in `kept`."""
         if self.config.tie_word_embeddings:
-            return project(self.norm(x), self.tokens, self.dtype, "ni,oi->no")
-        return self.head(self.norm(x))
+            return project(self.norm(x), self.tokens[kept], self.dtype, "ni,oi->no")
+        return self.head(self.norm(x))[..., kept]
 
     def __call__(self, tokens: Int[Array, "batch length"]) -> Float[Array, "batch length vocabulary"]:
         """Returns the logits of the token that follows each one."""

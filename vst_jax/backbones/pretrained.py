@@ -119,11 +119,11 @@ def _llama_config(name: str, config: dict[str, Any]) -> LlamaConfig:
     return _parse_config(LlamaConfig, config | rope | heads)
 
 
-def llama(name: str, dtype: str = "float32") -> Pretrained:
-    """Opens a checkpoint of the Llama family, such as SmolLM2."""
-    folder, config = _open(name, ("llama",))
+def llama(name: str, dtype: str = "float32", remat: bool = False) -> Pretrained:
+    """Opens a checkpoint of the Llama family, such as SmolLM2. With `remat`, gradients recompute each layer."""
+    folder, config = _open(name, ("llama",), "tokenizer.json")
     sizes = _llama_config(name, config)
-    return Pretrained(folder, Llama(sizes, dtype), LlamaLayout(sizes), inputs=(np.zeros((1, 1), np.int32),))
+    return Pretrained(folder, Llama(sizes, dtype, remat), LlamaLayout(sizes), inputs=(np.zeros((1, 1), np.int32),))
 
 
 def smolvlm(name: str, dtype: str = "float32") -> Pretrained:

@@ -1,6 +1,8 @@
 """usage: vst tell PHOTO...|FOLDER... [flags]
+       vst tell --keep STORY.json [--redo N,...] [flags]
 
-Tells one story, with a passage for each photo. Several folders get a story each."""
+Tells one story, with a passage for each photo. Several folders get a story each.
+With --keep, it mends a story that --json printed."""
 
 import contextlib
 import json
@@ -10,15 +12,16 @@ from absl import flags
 
 from vst_jax.cli.parsing import parse
 from vst_jax.cli.setting_flags import define_decoding
-from vst_jax.cli.shared_flags import ModelFlags, define_overwrite
+from vst_jax.cli.shared_flags import ModelFlags, define_input, define_overwrite
+from vst_jax.config import settings
 from vst_jax.errors import UserError, printable
 from vst_jax.photos.albums import is_folder, list_album
 from vst_jax.storage import outputs
+from vst_jax.storage.files import read_json
 
 if TYPE_CHECKING:
     from vst_jax import Story
-
-_JSON_FIELDS = ("photos", "sentences", "text", "tags", "concepts", "persona", "title", "captions")
+    from vst_jax.storytelling.arguments import Keywords
 
 
 def main(argv: list[str]) -> None:
@@ -36,18 +39,27 @@ def main(argv: list[str]) -> None:
     exclude = flags.DEFINE_multi_string("exclude", [], "Words or phrases to keep out, between commas.", values)
     seed = flags.DEFINE_integer("seed", 0, "The same seed gives the same story.", flag_values=values)
     samples = flags.DEFINE_integer("samples", 1, "How many stories to tell.", flag_values=values)
+    keep = define_input(values, "keep", "A story that --json printed. It stays as it is, but for --redo.")
+    redo = flags.DEFINE_list("redo", [], "The numbers of the photos whose passages --keep is to write again.", values)
     as_json = flags.DEFINE_bool("json", False, "Print one JSON object for each story.", values)
     html = flags.DEFINE_string("html", None, "Also write a page with the photos, the first story and why.", values)
     overwrite = define_overwrite(values)
     decoding = define_decoding(values)
     photos = parse(values, argv, __doc__, takes_arguments=True)
-    if not photos:
+    if not photos and not keep.value:
         raise UserError("tell needs photos, or a folder of them")
+    if redo.value and not keep.value:
+        raise UserError("--redo needs --keep, with a story that --json printed")
+    if keep.value and samples.value != 1:
+        raise UserError("--keep gives one story, and so takes no --samples")
+    numbers: list[int] = settings.parse(list[int], redo.value, "--redo")
+    saved = read_json(keep.value) if keep.value else {}
 
     # This comes before JAX is loaded, so that a wrong name is found at once.
     albums = [list_album(folder) for folder in photos] if all(map(is_folder, photos)) else [list_album(photos)]
-    if html.value and len(albums) > 1:
-        raise UserError(f"--html takes one album, and {len(albums)} folders were named")
+    for flag in (html, keep):
+        if flag.value and len(albums) > 1:
+            raise UserError(f"--{flag.name} takes one album, and {len(albums)} folders were named")
     page = outputs.text_file(html.value, overwrite.value) if html.value else contextlib.nullcontext()
     with page as write_page:
         from vst_jax import Storyteller, report
@@ -55,28 +67,22 @@ def main(argv: list[str]) -> None:
         teller = Storyteller.load(
             model.folder.value, selector=model.selector.value, writer=model.writer.value, **decoding.overrides()
         )
+        keywords: Keywords = {"include": include.value, "exclude": exclude.value, "strength": strength.value}
+        if about.present:
+            keywords["about"] = about.value
         separator = ""
-        for album in albums:
-            stories = teller.tell_samples(
-                album,
-                samples.value,
-                persona.value,
-                seed.value,
-                about=about.value,
-                include=include.value,
-                exclude=exclude.value,
-                strength=strength.value,
-            )
+        for album in albums or [[]]:
+            if keep.value:
+                story = teller.reopen(saved, album or None, keep.value)
+                stories = [teller.retell(story, persona.value, seed.value, redo=numbers, **keywords)]
+            else:
+                stories = teller.tell_samples(album, samples.value, persona.value, seed.value, **keywords)
             if write_page:
                 write_page(report.story_page(stories[0]))
             # Each album's stories are printed at once, so that a mistake in a later album does not lose them.
             for story in stories:
-                print(_as_json(story) if as_json.value else separator + _as_text(story), flush=True)
+                print(json.dumps(story.to_dict()) if as_json.value else separator + _as_text(story), flush=True)
                 separator = "-" * 40 + "\n\n"
-
-
-def _as_json(story: "Story") -> str:
-    return json.dumps({name: getattr(story, name) for name in _JSON_FIELDS})
 
 
 def _as_text(story: "Story") -> str:

@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from vst_jax.config import WINDOW
+from vst_jax.text import names, prose
 from vst_jax.types.examples import Example
 from vst_jax.types.windows import Role
 
@@ -24,7 +25,7 @@ def shortened(example: Example, chance: float, rng: np.random.Generator) -> Exam
     """With this chance, cuts a story of five photos to some of them, as a short album or a window has them."""
     if not chance or rng.random() >= chance or len(example.window) < WINDOW:
         return example
-    if example.note:  # The cut could take away a passage that has one of its names.
+    if prose.mentions(example.note, names.STAND_INS):  # The cut could take away the passage that has a name.
         return example
     places = sorted(rng.permutation(WINDOW)[: rng.integers(1, WINDOW)].tolist())
     example = example.take(places)

@@ -86,6 +86,10 @@ class WriterConfig(TrainedConfig):
         """Says whether the writer works a user's note into its story."""
         return False
 
+    def writes_titles(self) -> bool:
+        """Says whether it writes a title after the last passage."""
+        return False
+
     def reads_captions(self) -> bool:
         """Says whether the writer has learned to read a caption of each photo."""
         return False

@@ -30,16 +30,17 @@ class DecodingConfig(Settings):
     rewrite_temperatures: tuple[Temperature, ...] = (1.0, 1.0, 1.0, 1.4, 1.4, 2.0)
     rewrite_top_p: Probability = 0.95
     rewrite_samples: PositiveInt = 4  # Each of those rounds draws at least this many samples.
+    name_retries: NonNegativeInt = 2  # A story that lacks a name of its note is written again this often.
 
     # The rest goes beyond the papers, and is off by default.
     no_repeat_ngram: NonNegativeInt = 0  # No run of this many tokens comes twice. Zero allows it.
     repeat_penalty: NonNegativeFloat = 0.0  # A content word's odds are divided by 1 + this × its uses so far.
     # The standard deviation of a random bias on each token. With it, the seed changes what beam search finds.
     beam_noise: NonNegativeFloat = 0.0
-    avoided: tuple[str, ...] = ()  # BART does not write these phrases in a story that has no voice.
+    avoided: tuple[str, ...] = ()  # A pretrained writer does not write these phrases in a story that has no voice.
     plan_boost: float = 0.0  # The logit bonus for a planned word in its passage until it is used, times its rarity.
     boosted_tags: NonNegativeInt = 0  # This many of each photo's first tags get that bonus too.
-    min_words: NonNegativeInt = 0  # The first sentence of each of BART's passages has at least this many words.
+    min_words: NonNegativeInt = 0  # The first sentence of each of its passages has at least this many words.
     candidates: SampleCount = 1  # A story is the best of this many nucleus samples.
     strength: Strength = 1.0  # How strongly a voice is applied, if one is asked for. Zero is not at all.
 

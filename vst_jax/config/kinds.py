@@ -30,6 +30,7 @@ BUILT_IN: dict[Role, dict[str, str]] = {
         "bart": "vst_jax.writers.bart.writer:BartWriter",
         "glocal": "vst_jax.writers.glocal.writer:GlocalWriter",
         "ks": "vst_jax.writers.ks:KsWriter",
+        "llama": "vst_jax.writers.llama.writer:LlamaWriter",
         "rnn": "vst_jax.writers.rnn:RnnWriter",
     },
 }

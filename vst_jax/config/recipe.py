@@ -6,10 +6,10 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeInt, PlainValidator, PositiveInt
 
 from vst_jax.config import kinds
-from vst_jax.config.captioner import CaptionerConfig
 from vst_jax.config.components import ClassifierConfig, ComponentConfig, SelectorConfig, WriterConfig
 from vst_jax.config.data import DataConfig, Dtype
 from vst_jax.config.decoding import DecodingConfig, RankingConfig
+from vst_jax.config.seeing import CaptionerConfig, OccasionConfig
 from vst_jax.config.settings import RESUMABLE, RandomSeed, Settings, adapter, with_overrides
 from vst_jax.errors import UserError
 
@@ -35,6 +35,7 @@ class Recipe(Settings):
     classifier: ClassifierConfig = dataclasses.field(default_factory=ClassifierConfig)
     writer: Annotated[WriterConfig, _by_kind("writer")]
     captioner: Annotated[CaptionerConfig, RESUMABLE] = dataclasses.field(default_factory=CaptionerConfig)
+    occasion: Annotated[OccasionConfig, RESUMABLE] = dataclasses.field(default_factory=OccasionConfig)
     decoding: Annotated[DecodingConfig, RESUMABLE] = dataclasses.field(default_factory=DecodingConfig)
     ranking: Annotated[RankingConfig, RESUMABLE] = dataclasses.field(default_factory=RankingConfig)
 
@@ -45,7 +46,7 @@ class Recipe(Settings):
 
     parallel: Annotated[Literal["jit", "pmap"], RESUMABLE] = "jit"
     shard_state: Annotated[bool, RESUMABLE] = False  # Split the parameters and the optimiser's state over the devices.
-    remat: Annotated[bool, RESUMABLE] = False  # Compute BART's and the GAT's layers twice, to save memory.
+    remat: Annotated[bool, RESUMABLE] = False  # Compute a base model's and the GAT's layers twice, for memory.
 
     log_every: Annotated[PositiveInt, RESUMABLE] = 20  # This and the next two count steps.
     checkpoint_every: Annotated[PositiveInt, RESUMABLE] = 1000

@@ -59,6 +59,14 @@ class Prepared:
         part = Part.load(on_disk(self.folder) / "traits.safetensors")
         return Traits(part.words, **part.arrays)
 
+    def carried_parts(self) -> dict[str, Part]:
+        """Returns what a model takes over from its data: the lexicon, and any occasions."""
+        parts = {"lexicon": self.lexicon.to_part()}
+        occasions = on_disk(self.folder) / "occasions.safetensors"
+        if occasions.exists():
+            parts["occasions"] = Part.load(occasions)
+        return parts
+
     def has(self, split: str, kind: Kind = "stories") -> bool:
         """Says whether a split has any stories, or any utterances."""
         return self.report.get(split, {}).get(kind, 0) > 0

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from tqdm import tqdm
 
-from vst_jax.concepts import tagger
+from vst_jax.concepts import occasions, tagger
 from vst_jax.concepts.graph import ConceptGraph
 from vst_jax.concepts.graph_learning import Observation, learn_graph
 from vst_jax.concepts.lexicon import Lexicon
@@ -87,7 +87,7 @@ class ExampleMaker:
         self._ids = {word: index for index, word in enumerate(words)}
         if corpus.sources.conceptnet:
             self.edges = conceptnet.read_edges(corpus.sources.conceptnet, self._ids)
-        embeddings = self._embed_words(words)
+        embeddings = self._embed(words, [tagger.PROMPT])
         tag_vectors = self._tag_vectors(embeddings, tag_counts > 0)
         self._tags = self._tag_photos(tag_vectors, tag_counts)
 
@@ -109,10 +109,20 @@ class ExampleMaker:
             forms=known_forms([*story_texts, *other_texts], self._ids),
         )
 
-    def _embed_words(self, words: list[str]) -> Float[np.ndarray, "words width"]:
-        prompts = [tagger.PROMPT.format(word) for word in words]
-        by_prompt = features.embed_texts(self._corpus.text_embedder, prompts)
-        vectors = np.stack([by_prompt[prompt] for prompt in prompts])
+    def learn_occasions(self) -> occasions.Occasions | None:
+        """Returns the occasions of the training stories, if they have more than one to choose among."""
+        counts = collections.Counter(story.occasion for story in self._training if story.occasion)
+        if len(counts) < 2:
+            return None
+        names = sorted(counts)
+        vectors = self._embed(names, occasions.PROMPTS)
+        return occasions.Occasions(names, vectors, np.array([counts[name] for name in names], np.int32))
+
+    def _embed(self, words: list[str], prompts: Sequence[str]) -> Float[np.ndarray, "words width"]:
+        """Returns each word's centred embedding, which is the mean over the prompts that it is put into."""
+        texts = [[prompt.format(word) for word in words] for prompt in prompts]
+        by_text = features.embed_texts(self._corpus.text_embedder, list(itertools.chain(*texts)))
+        vectors = np.mean([[by_text[text] for text in row] for row in texts], axis=0)
         return tagger.centred(vectors, features.mean_direction(vectors))
 
     def _observe(self, story: VistStory) -> Observation:

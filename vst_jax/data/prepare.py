@@ -50,6 +50,8 @@ def prepare(
         training_utterances = utterances.get("train", [])
         maker = ExampleMaker(corpus, stories["train"], (utterance.text for utterance in training_utterances))
         parts = {"lexicon": maker.lexicon.to_part()}
+        if occasions := maker.learn_occasions():
+            parts["occasions"] = occasions.to_part()
         if utterances:
             bert = BertEmbedder(config.bert, config.dtype, devices) if config.bert else None
             passages = [passage for story in stories["train"] for passage in maker.passages(story)] if bert else []

@@ -25,10 +25,11 @@ class VistStory:
         sentences: The sentences, lower-cased and tokenised, with placeholders for names.
         originals: The sentences as they were typed.
         roles: The photos' roles, only for a user's own story, which may be a window of a longer one.
-        note: What the album's owner said of it, with stand-ins for names. Only the written corpus has these four.
+        note: What the album's owner said of it, with stand-ins for names. Only the written corpus has these five.
         title: The story's title.
         voice: The name of the voice that it is in.
         captions: A caption of each photo in the manner of a machine's, if the story has any.
+        occasion: What the album is of, such as "a wedding", if the story says.
     """
 
     story_id: str
@@ -42,6 +43,7 @@ class VistStory:
     title: str = dataclasses.field(default="", repr=False)
     voice: str = dataclasses.field(default="", repr=False)
     captions: tuple[str, ...] = dataclasses.field(default=(), repr=False)
+    occasion: str = dataclasses.field(default="", repr=False)
 
 
 def stories_file(root: PathLike, split: str) -> Path:

@@ -1,4 +1,4 @@
-"""Reads the model-written corpus: stories for VIST's training sequences, with titles, notes and voices."""
+"""Reads the model-written corpus: stories for VIST's training sequences, with occasions, titles, notes and voices."""
 
 import re
 import zlib
@@ -17,6 +17,7 @@ from vst_jax.text import names, prose, safety, tokenizer, treebank
 from vst_jax.types.windows import split_album
 
 _HELD_OUT = 40  # One sequence in this many goes to val.
+_WITHHELD = 12  # One story in this many is learned without its occasion, since an album may show none.
 _ANY_STAND_IN = re.compile(rf"\b(?:{'|'.join(names.STAND_INS)})\b")
 
 
@@ -24,6 +25,7 @@ class _Line(pydantic.BaseModel):
     """One line of the corpus."""
 
     photo_ids: Annotated[list[str], pydantic.Field(min_length=1, max_length=WINDOW)]
+    occasion: str | None = None
     voice: str | None
     note: str | None
     title: str
@@ -34,6 +36,7 @@ class _Line(pydantic.BaseModel):
 def read(folder: PathLike, voices: Collection[str]) -> dict[str, list[VistStory]]:
     """Returns the stories of "train" and "val" in a folder's JSON Lines files, with stand-ins for their names.
 
+    A story that has no note gets its occasion as one.
     A story is left out if it is in another voice than `voices`, or if it would not pass the filter on stories.
     """
     lines: dict[str, _Line] = {}
@@ -63,6 +66,8 @@ def _story(story_id: str, album_id: str, line: _Line, common_words: set[str]) ->
     note = prose.cleaned(line.note or "")
     aliases = names.Aliases.of(names.names_in(note, lambda word: word.lower() in common_words))
     passages = [aliases.hide(prose.cleaned(sentence)) for sentence in line.sentences]
+    occasion = prose.cleaned(line.occasion or "")
+    is_withheld = zlib.crc32(story_id.encode()) % _WITHHELD == 0
     return VistStory(
         story_id=story_id,
         album_id=album_id,
@@ -71,10 +76,11 @@ def _story(story_id: str, album_id: str, line: _Line, common_words: set[str]) ->
         sentences=tuple(" ".join(treebank.tokenise(_ANY_STAND_IN.sub("[male]", text))) for text in passages),
         originals=tuple(passages),
         roles=tuple(split_album(range(len(passages)))[0].roles),
-        note=aliases.hide(note),
+        note=aliases.hide(note) or ("" if is_withheld else occasion),
         title=_in_sentence_case(aliases.hide(prose.cleaned(line.title))),
         voice=line.voice or "",
         captions=tuple(map(prose.cleaned, line.captions)),
+        occasion=occasion,
     )
 
 

@@ -26,10 +26,30 @@ class BannedPhrases(struct.PyTreeNode):
         return add_to(logits, jnp.where(would_complete, phrases[..., 0], -1), jnp.float32(MASKED))
 
 
+class KeptPassages(struct.PyTreeNode):
+    """Forces the passages that a user keeps, so that the model writes the others to go with them.
+
+    It must be the last processor, since a forced token wins over every ban. Such a token keeps its own logit, and so
+    beam search favours a new passage from which the kept ones after it follow well.
+    """
+
+    tokens: Int[AnyArray, "batch passages tokens"]  # Each ends with the end token. A free passage has none.
+    unbanned_gap: float = struct.field(pytree_node=False)  # No forced token's logit is further below the best.
+
+    def __call__(self, logits: Logits, history: History) -> Logits:
+        """Returns the logits with all but the next token of a kept passage masked."""
+        passage = history.for_passage(jnp.asarray(self.tokens))
+        written = history.position - history.passage_start
+        forced = jnp.take_along_axis(passage, written, axis=-1, mode="fill", fill_value=-1)
+        unbanned = jnp.maximum(logits, logits.max(axis=-1, keepdims=True) - self.unbanned_gap)
+        only_forced = jnp.where(jnp.arange(logits.shape[-1]) == forced, unbanned, MASKED)
+        return jnp.where(forced >= 0, only_forced, logits)
+
+
 class RequiredPhrases(struct.PyTreeNode):
     """Keeps a passage's sentence open until each of its phrases is in it, as whole words.
 
-    It must be the last processor, since a required token wins over every ban. A phrase in lower case may be written
+    It must come after every ban, since a required token wins over those. A phrase in lower case may be written
     with capitals, and one with capitals only as it is, so that "rose" does not pass for "Rose".
     """
 

@@ -33,7 +33,7 @@ class ModelFolder:
     recipe: Recipe
     trained_albums: list[str]
     takes_photos: bool  # This is false if it learned from features or tags in files, which new photos do not have.
-    parts: dict[str, Part]  # The lexicon, the selector and the writer, and any personas and classifier.
+    parts: dict[str, Part]  # The lexicon, the selector and the writer, and any occasions, personas and classifier.
     fingerprints: dict[str, str]  # Those of the base models whose weights it depends on, by their roles.
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:

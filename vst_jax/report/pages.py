@@ -42,7 +42,8 @@ def story_page(story: StoryRecord) -> str:
     # A story has no maps unless its selector is MCSM.
     windows = [_window(maps, places) for maps, (places, _) in zip(story.window_maps, story.seen.spans, strict=False)]
     template = _TEMPLATES.get_template("story.html")
-    return template.render(passages=passages, title=story.title, persona=story.persona, windows=windows)
+    labels = {"title": story.title, "persona": story.persona, "occasion": story.occasion}
+    return template.render(passages=passages, windows=windows, **labels)
 
 
 def gallery(

@@ -2,16 +2,17 @@
 
 import dataclasses
 from collections.abc import Sequence, Sized
-from typing import Never, Self, TypedDict
+from typing import Never, Self, TypedDict, Unpack
 
-from vst_jax.config import WriterConfig
 from vst_jax.config.decoding import SampleCount, Strength
 from vst_jax.config.settings import Probability, RandomSeed, parse_number
 from vst_jax.errors import UserError, check_keywords
 from vst_jax.pipeline import Pipeline
+from vst_jax.storytelling.mending import Mending
 from vst_jax.storytelling.steering import Steering, Words, parse_plan
 from vst_jax.text import prose, safety
-from vst_jax.types.options import Concepts
+from vst_jax.types.options import Concepts, Options
+from vst_jax.types.stories import StoryRecord
 from vst_jax.writers.voices import voice_settings
 
 MAX_NOTE_CHARACTERS = 200
@@ -38,6 +39,7 @@ class AlbumOptions:
     about: str
     tau: float | None = None
     concepts: Concepts | None = None
+    mending: Mending | None = None
 
     @classmethod
     def parse(
@@ -61,7 +63,7 @@ class AlbumOptions:
         else:
             strength = parse_number(Strength, strength, "strength")
             if not (persona and voice_settings(pipeline.recipe.writer)):
-                raise UserError("strength needs a persona of a model with BART's voices")
+                raise UserError("strength needs a persona of a model that has voices")
         writer = pipeline.writer
         steering = Steering.parse(pipeline.lexicon, include, exclude)
         return cls(
@@ -70,27 +72,49 @@ class AlbumOptions:
             persona=writer.default_persona(seed) if persona is None else writer.personas.row(persona),
             strength=strength,
             steering=steering,
-            about=_parse_note(about, pipeline.recipe.writer, steering.excluded),
+            about=_parse_note(about, pipeline, steering.excluded),
         )
+
+    @classmethod
+    def to_mend(
+        cls,
+        pipeline: Pipeline,
+        story: StoryRecord,
+        mending: Mending,
+        persona: str | None,
+        seed: int,
+        /,
+        **keywords: Unpack[Keywords],
+    ) -> Self:
+        """Returns the options for mending a story, which are its own but for those that are given."""
+        keywords.setdefault("about", story.about)
+        options = cls.parse(pipeline, persona or story.persona, seed, 1, **keywords)
+        excluded = sorted({*story.excluded, *options.steering.excluded})
+        steering = dataclasses.replace(options.steering, excluded=excluded)
+        return dataclasses.replace(options, steering=steering, concepts=story.concepts, mending=mending)
 
     def with_plan(self, tau: float | None, plan: Sequence[Words] | None, photo_count: int) -> Self:
         """Returns these options with the user's own τ or plan, for an album of a given number of photos."""
         if plan is not None and (isinstance(plan, str) or not isinstance(plan, Sized) or len(plan) != photo_count):
             raise UserError(f"plan must have a list of words for each of the {photo_count} photos")
-        concepts = None if plan is None else parse_plan(plan)
+        concepts = self.concepts if tau is None else None
+        if plan is not None:
+            concepts = parse_plan(plan)
         return dataclasses.replace(self, tau=parse_number(Probability | None, tau, "tau"), concepts=concepts)
 
 
-def _parse_note(about: object, writer: WriterConfig, excluded: Sequence[str]) -> str:
+def _parse_note(about: object, pipeline: Pipeline, excluded: Sequence[str]) -> str:
     """Returns a user's note on one line, or refuses one that could not come into a story."""
     if not isinstance(about, str):
         raise UserError(f"about must be a text, not {about!r}")
     note = prose.cleaned(about, "about")
-    if note and not writer.takes_notes():
+    if note and not pipeline.recipe.writer.takes_notes():
         raise UserError("about needs a model that was trained with notes, as the bundled ones were")
     if len(note) > MAX_NOTE_CHARACTERS:
         raise UserError(f"about has {len(note)} characters, and takes at most {MAX_NOTE_CHARACTERS}")
     refused = [*safety.insults_in(note), *(phrase for phrase in excluded if prose.mentions(note, [phrase]))]
     if refused:
         raise UserError(f"about: {refused[0]!r} is excluded, by you or as a word that the model never uses")
+    if note:
+        pipeline.naming(Options(about=note))  # Too many names are refused before the photos are seen.
     return note

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.config import RankingConfig
+from vst_jax.storytelling.arguments import AlbumOptions
 from vst_jax.storytelling.ranking import Scored, ngrams
 from vst_jax.text.tokenizer import words_and_sentence_ends
 from vst_jax.types.drafts import Draft, Drafts, Passages
@@ -39,7 +40,7 @@ def freshest(drafts: Sequence[Scored], earlier: Sequence[str], config: RankingCo
 
 
 def choose(ranked: Sequence[Sequence[Scored]], count: int, config: RankingConfig) -> list[Draft]:
-    """Returns `count` different stories of an album, each with one draft from each of its windows.
+    """Returns `count` stories of an album, with one draft from each window, which differ while the drafts last.
 
     A draft is chosen to repeat neither its story so far, nor what an earlier story took for the same window.
     """
@@ -62,22 +63,23 @@ def assemble(
     chosen: Draft,
     lexicon: Lexicon,
     persona: str | None,
-    excluded: list[str],
+    options: AlbumOptions,
 ) -> Story:
     """Returns the story of an album with the chosen text. A blank photo gets a passage that says so, and no words."""
-
-    def by_photo[Value](values: Sequence[Value], blank: Value) -> list[Value]:
-        by_place = dict(zip(seen.shown, values, strict=True))
-        return [by_place.get(place, blank) for place in range(len(seen.photos))]
-
+    sentences = seen.by_photo(chosen.passages, BLANK_PASSAGE)
+    title = chosen.title
+    if options.mending:
+        sentences = [kept or new for kept, new in zip(options.mending.kept, sentences, strict=True)]
+        title = options.mending.title
     maps = [drafts.plan.maps for drafts in all_drafts]
     return Story(
-        sentences=by_photo(chosen.passages, BLANK_PASSAGE),
-        tags=by_photo([tags for drafts in all_drafts for tags in lexicon.decode_rows(drafts.window.tags)], []),
-        concepts=by_photo([words for drafts in all_drafts for words in drafts.plan.concepts], []),
+        sentences=sentences,
+        tags=seen.by_photo([tags for drafts in all_drafts for tags in lexicon.decode_rows(drafts.window.tags)], []),
+        concepts=seen.by_photo([words for drafts in all_drafts for words in drafts.plan.concepts], []),
         persona=persona,
-        title=chosen.title or None,
+        title=title or None,
         maps=maps if len(maps) > 1 else next(iter(maps), None),
         seen=seen,
-        excluded=excluded,
+        about=options.about,
+        excluded=options.steering.excluded,
     )

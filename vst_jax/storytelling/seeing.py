@@ -1,14 +1,19 @@
-"""Turns a user's photos into the features, and any captions, that a model was trained on."""
+"""Turns a user's photos into the features, and any captions and occasion, that a model was trained on."""
+
+import dataclasses
+from collections.abc import Sequence
 
 from vst_jax.backbones import weights
 from vst_jax.concepts import tagger
 from vst_jax.concepts.lexicon import Lexicon
+from vst_jax.concepts.occasions import Occasions
 from vst_jax.data.embedders import PhotoEmbedder
 from vst_jax.errors import UserError
 from vst_jax.formats.model_folder import ModelFolder
 from vst_jax.photos.blank import shows_nothing
 from vst_jax.photos.reading import Photo
 from vst_jax.storytelling.captioner import Captioner
+from vst_jax.text import prose
 from vst_jax.types.stories import Seen
 
 
@@ -26,24 +31,23 @@ class Vision:
         self._embedders = {name: PhotoEmbedder(name, self._config.dtype) for name in roles}
         captioner = model.recipe.captioner
         self._captioner = Captioner(captioner, captioner_dtype) if captioner.base else None
+        self._occasions = Occasions.of(model.parts)
+        self._occasion_config = model.recipe.occasion
 
-    def see(self, photos: list[Photo]) -> Seen:
-        """Returns the photos' features and captions, and which of the photos show anything."""
+    def see(self, photos: list[Photo], known_captions: Sequence[str] = ()) -> Seen:
+        """Returns the photos' features, captions and occasion, and which of the photos show anything."""
         config = self._config
         pixels = {name: embedder.pixels(photos) for name, embedder in self._embedders.items()}
         vectors = {name: embedder.embed_pixels(pixels[name]) for name, embedder in self._embedders.items()}
         shown = [place for place, photo in enumerate(pixels[config.siglip]) if not shows_nothing(photo)]
-        return Seen(
-            photos,
-            features=tagger.centred(vectors[config.backbone], self._lexicon.photo_centre),
-            siglip=tagger.centred(vectors[config.siglip], self._lexicon.siglip_centre),
-            shown=shown,
-            captions=self._captions(photos, shown),
+        siglip = tagger.centred(vectors[config.siglip], self._lexicon.siglip_centre)
+        features = tagger.centred(vectors[config.backbone], self._lexicon.photo_centre)
+        seen = Seen(
+            photos, features, siglip, shown, occasion=self._occasions.guess(siglip[shown], self._occasion_config)
         )
-
-    def _captions(self, photos: list[Photo], shown: list[int]) -> list[str]:
-        """Returns a caption for each photo, which is "" for a blank one, or no captions if there is no captioner."""
         if not self._captioner:
-            return []
-        by_place = dict(zip(shown, self._captioner([photos[place] for place in shown]), strict=True))
-        return [by_place.get(place, "") for place in range(len(photos))]
+            return seen
+        captions = [prose.cleaned(caption, "a caption") for caption in known_captions]
+        if not captions:
+            captions = seen.by_photo(self._captioner([photos[place] for place in shown]), blank="")
+        return dataclasses.replace(seen, captions=captions)

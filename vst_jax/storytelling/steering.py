@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple, Self
 
@@ -16,8 +17,8 @@ from vst_jax.types.options import MAX_INCLUDED, Concepts
 
 Words = str | Iterable[str]  # A string holds words or phrases between commas.
 MAX_EXCLUDED = 50  # A story can keep out this many words or phrases.
-_LETTERS = r"[^\W\d_]+"
-_ENTRY = re.compile(rf"({_LETTERS}(?:[-' ]{_LETTERS})*)(?:@(\d+))?")
+_ENTRY = re.compile(r"([^@]+)(?:@(\d+))?")
+_BETWEEN_WORDS = re.compile("[-' \N{RIGHT SINGLE QUOTATION MARK}]|\\. ")
 _SEPARATOR = re.compile(r",|(?<=\d)\s")  # A photo's number ends an entry too.
 
 
@@ -26,6 +27,12 @@ class Entry(NamedTuple):
 
     phrase: str
     photo: int | None
+
+
+def _is_phrase(text: str) -> bool:
+    """Says whether a text is words in any script, as "O'Brien" and "St. Louis" are. A word has its combining marks."""
+    words = _BETWEEN_WORDS.split(text)
+    return all(words) and all(unicodedata.category(char)[0] in "LM" for char in "".join(words))
 
 
 def _entries(words: Words, flag: str) -> list[Entry]:
@@ -38,7 +45,7 @@ def _entries(words: Words, flag: str) -> list[Entry]:
     entries = []
     for part in filter(None, parts):
         match = _ENTRY.fullmatch(part)
-        if not match or (match[2] and flag != "include"):
+        if not match or not _is_phrase(match[1]) or (match[2] and flag != "include"):
             other_form = ", or WORD@PHOTO" if flag == "include" else ""
             raise UserError(f"{flag}: {part!r} is not a word or a phrase{other_form}")
         entries.append(Entry(match[1], int(match[2]) - 1 if match[2] else None))
@@ -78,31 +85,32 @@ class Steering:
                 raise UserError(f"include: {phrase!r} is excluded, by you or as a word that the model never uses")
         return cls(lexicon, included, sorted(excluded))
 
-    def place(self, fits: Float[np.ndarray, "photos words"], shown: list[int]) -> Concepts:
+    def place(self, fits: Float[np.ndarray, "photos words"], to_write: list[int]) -> Concepts:
         """Returns the phrases that each photo's passage must have.
 
-        A phrase for which the user named no photo goes to the `shown` photo with room that it fits best.
+        A phrase for which the user named no photo goes to the photo with room that it fits best. Only those of
+        `to_write` get a new passage.
         """
         phrases: Concepts = [[] for _ in fits]
         named_first = sorted(self.included, key=lambda entry: entry.photo is None)
         for phrase, named_photo in named_first:
-            photo = self._best_photo(phrase, fits, shown, phrases) if named_photo is None else named_photo
+            photo = self._best_photo(phrase, fits, to_write, phrases) if named_photo is None else named_photo
             if not 0 <= photo < len(phrases):
                 raise UserError(f"include: {phrase}@{photo + 1} names no photo; there are {len(phrases)}")
-            if photo not in shown:
-                raise UserError(f"include: no room for {phrase!r}, since photo {photo + 1} shows nothing")
+            if photo not in to_write:
+                raise UserError(f"include: no room for {phrase!r}, since photo {photo + 1} shows nothing or is kept")
             if len(phrases[photo]) == MAX_INCLUDED:
                 raise UserError(f"include: no room for {phrase!r}; a photo takes at most {MAX_INCLUDED} words")
             phrases[photo].append(phrase)
         return phrases
 
     def _best_photo(
-        self, phrase: str, fits: Float[np.ndarray, "photos words"], shown: list[int], placed: Concepts
+        self, phrase: str, fits: Float[np.ndarray, "photos words"], to_write: list[int], placed: Concepts
     ) -> int:
         concept = self.lexicon.concept_id(phrase.lower())
         fit = fits[:, concept] if concept >= 0 else 0
         load = np.array([len(phrases) for phrases in placed])
-        has_room = (load < MAX_INCLUDED) & np.isin(range(len(fits)), shown)
+        has_room = (load < MAX_INCLUDED) & np.isin(range(len(fits)), to_write)
         return int(np.where(has_room, fit - load, -np.inf).argmax())
 
     def lead_tags(self, tags: Int[np.ndarray, "photos tags"], placed: Concepts) -> Int[np.ndarray, "photos tags"]:

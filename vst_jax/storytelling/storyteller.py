@@ -1,11 +1,11 @@
 """The public API. Each call sees its photos, and `Storyteller._tell` then selects, writes and chooses."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Never, Self, Unpack
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
 from vst_jax.concepts import tagger
 from vst_jax.errors import UserError
@@ -15,6 +15,7 @@ from vst_jax.pipeline import Pipeline, Task
 from vst_jax.storage.files import PathLike
 from vst_jax.storytelling.arguments import AlbumOptions, Keywords
 from vst_jax.storytelling.choosing import Story, assemble, choose
+from vst_jax.storytelling.mending import Mending, SavedStory
 from vst_jax.storytelling.ranking import Ranker
 from vst_jax.storytelling.seeing import Vision
 from vst_jax.storytelling.steering import Words
@@ -112,26 +113,64 @@ class Storyteller:
         persona: str | None = None,
         seed: int = 0,
         *,
+        redo: Iterable[int] | None = None,
+        typed: Mapping[int, str] | None = None,
         tau: float | None = None,
         plan: Sequence[Words] | None = None,
         **keywords: Unpack[Keywords],
     ) -> Story:
-        """Tells a story's album again, without the work on its photos.
+        """Tells a story's album again, or mends some of its passages, without the work on its photos.
+
+        With `redo` or `typed`, the title and the other passages stay word for word. The story then keeps its voice, its
+        note, its plan and what it excluded too, unless they are given. Otherwise nothing is kept of the first telling.
 
         Args:
             story: A story that this or a like model told.
             persona: As in `tell`.
             seed: As in `tell`.
+            redo: The numbers of the photos, from 1, whose passages are to be written again.
+            typed: Your own passages, by the numbers of their photos.
             tau: With this, the plan is the largest clique at that threshold.
             plan: With this, each photo has these concepts and no others.
-            **keywords: The keywords of `tell`. None is kept from the first telling, so give any note again.
+            **keywords: The keywords of `tell`.
         """
         if not isinstance(story, StoryRecord):
             raise UserError(f"retell takes a story that tell returned, not {type(story).__name__}")
         self._pipeline.lexicon.check_features(story.seen.features)
-        options = AlbumOptions.parse(self._pipeline, persona, seed, 1, **keywords)
+        if redo is None and typed is None:
+            options = AlbumOptions.parse(self._pipeline, persona, seed, 1, **keywords)
+        else:
+            mending = Mending.parse(story, () if redo is None else redo, {} if typed is None else typed)
+            options = AlbumOptions.to_mend(self._pipeline, story, mending, persona, seed, **keywords)
         [[new_story]] = self._tell([story.seen], options.with_plan(tau, plan, len(story.sentences)))
         return new_story
+
+    def reopen(self, saved: Mapping[str, object], photos: Album | None = None, source: str = "the story") -> Story:
+        """Returns the story that `Story.to_dict` gave, with any edits to it, so that it can be mended or shown.
+
+        Args:
+            saved: The saved story. Its photos are embedded again, and its captions are used as they are.
+            photos: Its photos, if they have moved or had no paths.
+            source: What to call the story in a message about it, such as the name of its file.
+        """
+        story = SavedStory.read(saved, source)
+        if photos is None and None in story.photos:
+            raise UserError(f"{source}: names no file for some of its photos, so give them again")
+        album = list_album(list(filter(None, story.photos)) if photos is None else photos)
+        if len(album) != len(story.photos):
+            raise UserError(f"{source}: is of {len(story.photos)} photos, and {len(album)} were given")
+        unexplained = Story(
+            sentences=story.sentences,
+            tags=story.tags,
+            concepts=story.concepts,
+            persona=story.persona,
+            title=story.title,
+            about=story.about,
+            maps=None,
+            seen=self._vision.see(album, story.captions),
+            excluded=story.excluded,
+        )
+        return self.retell(unexplained, redo=())  # This writes nothing, and gives the story its maps.
 
     def _tell(self, albums: list[Seen], options: AlbumOptions) -> list[list[Story]]:
         """Returns the stories of each album. The windows of all albums are planned and written together."""
@@ -144,10 +183,14 @@ class Storyteller:
         lexicon = self._pipeline.lexicon
         config = self._pipeline.recipe.data
         excluded = options.steering.excluded
-        included = options.steering.place(lexicon.fits(seen.siglip), seen.shown)
-        tags = options.steering.lead_tags(self._tags(seen, excluded), included)
-        # The writer follows a caption, and would stumble over a word of it that it may not write.
+        fits = lexicon.fits(seen.siglip)
+        mending = options.mending
+        to_write = [place for place in seen.shown if not (mending and mending.kept[place])]
+        included = options.steering.place(fits, to_write)
+        tags = options.steering.lead_tags(self._tags(seen, fits, excluded), included)
+        # The writer follows a caption or an occasion, and would stumble over a word of it that it may not write.
         captions = ["" if prose.mentions(caption, excluded) else caption for caption in seen.captions]
+        occasion = "" if options.about or prose.mentions(seen.occasion, excluded) else seen.occasion
         tasks = []
         for places, roles in seen.spans:
             window = lexicon.window(seen.features[places], roles, tags[places], config, excluded)
@@ -157,23 +200,27 @@ class Storyteller:
                 seed=window.derive_seed(options.seed, places[0]),
                 persona=options.persona,
                 strength=options.strength,
-                about=options.about if window.opens_story else "",
+                about=options.about if window.opens_story and options.about else occasion,
                 included=[included[place] for place in places],
                 excluded=excluded,
+                kept=[mending.kept[place] for place in places] if mending else (),
+                rejected=[mending.rejected[place] for place in places] if mending else (),
                 tau=options.tau,
                 concepts=options.concepts and [options.concepts[place] for place in places],
             )
             tasks.append(Task(window, window_options))
         return tasks
 
-    def _tags(self, seen: Seen, excluded: list[str]) -> Int[np.ndarray, "photos tags"]:
+    def _tags(
+        self, seen: Seen, fits: Float[np.ndarray, "photos words"], excluded: list[str]
+    ) -> Int[np.ndarray, "photos tags"]:
         """Returns each photo's tags, which are led by the words of its caption that it fits best."""
         lexicon = self._pipeline.lexicon
         recipe = self._pipeline.recipe
         tags = lexicon.tag(seen.siglip, recipe.data, excluded)
         if not seen.captions:
             return tags
-        pairs = zip(seen.captions, lexicon.fits(seen.siglip), strict=True)
+        pairs = zip(seen.captions, fits, strict=True)
         seeds = [lexicon.caption_tags(caption, fit, excluded)[: recipe.captioner.seeds] for caption, fit in pairs]
         return tagger.led_by(seeds, tags)
 
@@ -186,5 +233,4 @@ class Storyteller:
         ]
         chosen = choose(ranked, options.samples, pipeline.recipe.ranking)
         persona = None if options.persona == NO_PERSONA else pipeline.writer.personas.names[options.persona]
-        excluded = options.steering.excluded
-        return [assemble(seen, drafts, text, pipeline.lexicon, persona, excluded) for text in chosen]
+        return [assemble(seen, drafts, text, pipeline.lexicon, persona, options) for text in chosen]

@@ -38,7 +38,7 @@ def mentions(text: str, phrases: Iterable[str]) -> bool:
     any_phrase = "|".join(re.escape(phrase) for phrase in phrases)
     if not any_phrase:
         return False
-    return bool(re.search(rf"\b(?:{any_phrase})\b(?!'t\b)", text, re.IGNORECASE))
+    return bool(re.search(rf"(?<!\w)(?:{any_phrase})(?!\w|'t\b)", text, re.IGNORECASE))
 
 
 def capitalise(text: str) -> str:

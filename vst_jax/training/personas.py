@@ -40,7 +40,7 @@ def check_data(recipe: Recipe, prepared: Prepared) -> None:
 
 
 def reused_parts(recipe: Recipe, model: ModelFolder) -> dict[str, Part]:
-    """Returns another model's personas and classifiers, if they are what this recipe would train."""
+    """Returns another model's personas and classifiers, and refuses them unless this recipe would train the same."""
     earlier = model.recipe.classifier
     comparable = dataclasses.replace(recipe.classifier, start_from=earlier.start_from, schedule=earlier.schedule)
     changes = differences(earlier, comparable, "config.classifier")

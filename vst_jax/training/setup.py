@@ -81,7 +81,7 @@ class Setup:
         self._recipe = recipe
         self._prepared = prepared
         self._devices = devices
-        self.parts = {"lexicon": prepared.lexicon.to_part()}  # Training adds the others, and the components see them.
+        self.parts = prepared.carried_parts()  # Training adds the others, and the components see them.
         self.trained_albums = set(prepared.trained_albums)  # Those of any model that it starts from are added.
         self.voice_examples: list[Example] = []
         self.story_repeats = 1

@@ -26,6 +26,7 @@ from vst_jax.storage import outputs
 from vst_jax.storage.files import PathLike, absolute, as_path, on_disk, write_json
 from vst_jax.text import prose
 from vst_jax.writers.bart.config import BartWriterConfig
+from vst_jax.writers.llama.config import LlamaWriterConfig
 
 PLACES = {
     "beach": ["wave", "shell", "boat", "crab", "kite", "towel"],
@@ -45,6 +46,7 @@ _SIDE = 16  # A photo has this many pixels on each side.
 _MARKER = "bart/config.json"  # The generated folder is whole once it has this file.
 _TOWER = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
 _BART = {"d_model": 64, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 128, "decoder_ffn_dim": 128}
+_LLAMA = {"hidden_size": 64, "intermediate_size": 128, "num_hidden_layers": 2, "num_attention_heads": 4}
 
 
 def photo(thing: str, rng: np.random.Generator) -> Image.Image:
@@ -124,6 +126,8 @@ def _write_corpus_and_bases(root: Path) -> None:
     write_base(root / "siglip", siglip, tokenizer, pretrained.text_tower, pretrained.backbone)
     scaling = {"size": _SIDE, "resample": 2, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
     write_json(root / "siglip" / "preprocessor_config.json", scaling)
+    llama = {"model_type": "llama", "num_key_value_heads": 2, "tie_word_embeddings": True, "bos_token_id": 0}
+    write_base(root / "llama", llama | _LLAMA | size, tokenizer, pretrained.llama)
     heads = {"encoder_attention_heads": 4, "decoder_attention_heads": 4, "max_position_embeddings": 128}
     write_base(root / "bart", {"model_type": "bart"} | _BART | heads | size, tokenizer, pretrained.bart)
 
@@ -160,4 +164,6 @@ def prepare(recipe: Recipe, data: PathLike, overwrite: bool = False) -> Recipe:
     writer = recipe.writer
     if isinstance(writer, BartWriterConfig):
         writer = dataclasses.replace(writer, base=str(root / "bart"))
+    if isinstance(writer, LlamaWriterConfig):
+        writer = dataclasses.replace(writer, base=str(root / "llama"))
     return dataclasses.replace(recipe, data=config, writer=writer)

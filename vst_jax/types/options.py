@@ -18,5 +18,8 @@ class Options:
     about: str = ""  # What the user says of the album, such as names and the occasion.
     included: Sequence[Sequence[str]] = ()  # The phrases that each photo's passage must have, if any must.
     excluded: Sequence[str] = ()  # The words, in all their forms, and the phrases that the story must not have.
+    # When a story is mended, these have an entry for each photo, and "" where the other has a passage.
+    kept: Sequence[str] = ()  # The passages that stay word for word.
+    rejected: Sequence[str] = ()  # The passages that are to be replaced.
     tau: float | None = None  # With this, the plan is the largest clique at that threshold.
     concepts: Concepts | None = None  # With this, the user gives the plan outright.

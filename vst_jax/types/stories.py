@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float
@@ -10,6 +11,8 @@ from vst_jax.photos.reading import Photo
 from vst_jax.types.options import Concepts
 from vst_jax.types.plans import Maps
 from vst_jax.types.windows import Span, split_album
+
+_SAVED = "photos sentences text tags concepts persona title captions occasion about excluded".split()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,11 +24,17 @@ class Seen:
     siglip: Float[np.ndarray, "photos width"]  # SigLIP's features, centred, which the tags come from.
     shown: list[int]  # The places of the photos that show something. Plans and maps are of these alone.
     captions: list[str] = dataclasses.field(default_factory=list)  # One for each photo, if the model has a captioner.
+    occasion: str = ""  # What the photos seem to be of, such as "a wedding", if the model has learned occasions.
 
     @property
     def spans(self) -> list[Span]:
         """The photos of each window that the album is told in. Blank photos are in none."""
         return split_album(self.shown)
+
+    def by_photo[Value](self, values: Sequence[Value], blank: Value) -> list[Value]:
+        """Returns a value for every photo, given one for each that shows something."""
+        by_place = dict(zip(self.shown, values, strict=True))
+        return [by_place.get(place, blank) for place in range(len(self.photos))]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +46,7 @@ class StoryRecord:
     concepts: Concepts
     persona: str | None
     title: str | None  # This is None for a model that writes no titles.
+    about: str  # The user's note, or "".
     # This is None for a selector other than MCSM. Past five photos, it is a list with one record for each window.
     maps: Maps | list[Maps | None] | None = dataclasses.field(repr=False, compare=False)
     seen: Seen = dataclasses.field(repr=False, compare=False)
@@ -53,6 +63,11 @@ class StoryRecord:
         return self.seen.captions
 
     @property
+    def occasion(self) -> str | None:
+        """What the model took the photos to be of, such as "a wedding". The writer reads this unless it has a note."""
+        return self.seen.occasion or None
+
+    @property
     def window_maps(self) -> list[Maps]:
         """The maps as a list, however long the album is. It is empty if the selector makes no maps."""
         all_maps = self.maps if isinstance(self.maps, list) else [self.maps]
@@ -62,6 +77,10 @@ class StoryRecord:
     def text(self) -> str:
         """The passages, joined by spaces."""
         return " ".join(self.sentences)
+
+    def to_dict(self) -> dict[str, object]:
+        """Returns the story in the form that `vst tell --json` prints, and that `Storyteller.reopen` takes."""
+        return {name: getattr(self, name) for name in _SAVED}
 
     def __str__(self) -> str:
         return self.text

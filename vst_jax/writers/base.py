@@ -28,7 +28,7 @@ from vst_jax.types.drafts import Draft, Passages, Request
 from vst_jax.types.examples import Example
 from vst_jax.types.options import NO_PERSONA, Concepts, Options
 from vst_jax.types.trees import AnyArray, Params, Weights
-from vst_jax.writers.filtering import count_distinct, passes_filter, reseeded
+from vst_jax.writers.filtering import count_distinct, passes_filter, reseeded, with_rewrites
 from vst_jax.writers.training_plans import TrainingPlans
 
 # Each pair is a number of stories for one device, and the most rows that their samples may make.
@@ -108,8 +108,15 @@ class Writer[Config: WriterConfig, Prompt, Target, Constants, Context, Cache: Re
         raise NotImplementedError
 
     def draft(self, tokens: Int[np.ndarray, "*tokens"], request: Request) -> Draft:
-        """Returns one sample as tidy text."""
-        return Draft([prose.finish(passage) for passage in self.detokenise(tokens)[: len(request.window)]])
+        """Returns one sample as tidy text. What a writer of titles writes after the last passage is the title."""
+        texts = self.detokenise(tokens)
+        photos = len(request.window)
+        title = "".join(texts[photos:]).partition(".")[0] if self.config.writes_titles() else ""
+        return Draft([prose.finish(passage) for passage in texts[:photos]], prose.capitalise(title.strip()))
+
+    def can_spell(self, text: str) -> bool:
+        """Says whether it has the tokens for a text. Only a writer that takes notes is asked."""
+        raise NotImplementedError
 
     # The model.
 
@@ -189,18 +196,15 @@ class Writer[Config: WriterConfig, Prompt, Target, Constants, Context, Cache: Re
         """
         is_steered = any(any(request.options.included) or request.options.excluded for request in requests)
         if is_steered and not self.is_steerable:
-            raise UserError("include and exclude need a model whose writer is BART")
+            raise UserError("include and exclude need a model whose writer is BART or a Llama")
         config = self.environment.recipe.decoding
         drafts = self._first_drafts(weights, requests, min_drafts, placeholders)
         for attempt, temperature in enumerate(config.rewrite_temperatures):
-            lacking = [index for index, texts in enumerate(drafts) if count_distinct(texts) < min_drafts]
-            if not lacking:
-                break
             # Greedy and beam search would only say the same again, so a rewrite is always sampled.
             sampler = Nucleus(max(min_drafts, config.rewrite_samples), temperature, config.rewrite_top_p)
-            again = [reseeded(requests[index], attempt) for index in lacking]
-            for index, texts in zip(lacking, self._write_once(weights, again, sampler, placeholders), strict=True):
-                drafts[index] += texts
+            write = functools.partial(self._write_once, weights, search=sampler, placeholders=placeholders)
+            is_lacking = [count_distinct(texts) < min_drafts for texts in drafts]
+            drafts = with_rewrites(drafts, requests, is_lacking, write, attempt)
         return drafts
 
     def _first_drafts(

@@ -6,37 +6,38 @@ from collections.abc import Callable, Sequence
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.text import names, prose
 from vst_jax.types.drafts import Draft, Request
-from vst_jax.writers.filtering import reseeded
+from vst_jax.types.options import Options
+from vst_jax.writers.filtering import with_rewrites
 
 
 class Naming:
     """The names of one request, which are those in its note and any included phrase that the writer cannot spell."""
 
-    def __init__(self, request: Request, lexicon: Lexicon, can_spell: Callable[[str], bool]) -> None:
+    def __init__(self, options: Options, lexicon: Lexicon, can_spell: Callable[[str], bool]) -> None:
         def is_common(word: str) -> bool:
             # A name can often be spelled from the pieces of other words, so one with a capital must be known whole.
             return can_spell(word.lower()) and (word.lower() in lexicon.forms or not word[0].isupper())
 
-        options = request.options
         self._in_note = names.names_in(options.about, is_common)
         included = (phrase for phrases in options.included for phrase in phrases)
         unusual = [phrase for phrase in included if not can_spell(phrase) or prose.mentions(phrase, names.STAND_INS)]
         self._aliases = names.Aliases.of([*self._in_note, *unusual])
-        self._request = request
 
-    def request(self) -> Request:
+    def hidden(self, request: Request) -> Request:
         """Returns the request as the writer is to read it. It excludes the spare stand-ins, so no name is invented."""
         hide = self._aliases.hide
-        options = self._request.options
+        options = request.options
         in_use = self._aliases.stand_ins.values()
         hidden_options = dataclasses.replace(
             options,
             about=names.with_plain_apostrophes(hide(options.about)),
             included=[[hide(phrase) for phrase in phrases] for phrases in options.included],
+            kept=[hide(passage) for passage in options.kept],
+            rejected=[hide(passage) for passage in options.rejected],
             excluded=[phrase for phrase in (*options.excluded, *names.STAND_INS) if phrase.title() not in in_use],
         )
-        concepts = [[hide(word) for word in words] for words in self._request.concepts]
-        return Request(self._request.window, concepts, hidden_options)
+        concepts = [[hide(word) for word in words] for words in request.concepts]
+        return Request(request.window, concepts, hidden_options)
 
     def count_missing(self, draft: Draft) -> int:
         """Returns the number of the note's names that a draft lacks."""
@@ -53,16 +54,16 @@ class Naming:
 
 
 def write_with_names(
-    write: Callable[[list[Request]], list[list[Draft]]], namings: Sequence[Naming], min_drafts: int, retries: int
+    write: Callable[[list[Request]], list[list[Draft]]],
+    requests: Sequence[Request],
+    namings: Sequence[Naming],
+    min_drafts: int,
+    retries: int,
 ) -> list[list[Draft]]:
     """Returns each request's drafts. One whose drafts all lack a name is written again, `retries` times at most."""
-    requests = [naming.request() for naming in namings]
-    drafts = write(requests)
+    hidden = [naming.hidden(request) for naming, request in zip(namings, requests, strict=True)]
+    drafts = write(hidden)
     for attempt in range(retries):
-        lacking = [index for index, naming in enumerate(namings) if all(map(naming.count_missing, drafts[index]))]
-        if not lacking:
-            break
-        again = write([reseeded(requests[index], attempt, "names") for index in lacking])
-        for index, more in zip(lacking, again, strict=True):
-            drafts[index] += more
+        is_lacking = [all(map(naming.count_missing, texts)) for naming, texts in zip(namings, drafts, strict=True)]
+        drafts = with_rewrites(drafts, hidden, is_lacking, write, attempt, "names")
     return [naming.finish(texts, min_drafts) for naming, texts in zip(namings, drafts, strict=True)]

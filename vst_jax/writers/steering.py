@@ -10,7 +10,7 @@ from pydantic import NonNegativeFloat
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.config import WINDOW, Recipe
 from vst_jax.config.settings import Settings
-from vst_jax.decoding.phrases import BannedPhrases, RequiredPhrases
+from vst_jax.decoding.phrases import BannedPhrases, KeptPassages, RequiredPhrases
 from vst_jax.decoding.processors import PlanBias
 from vst_jax.errors import UserError
 from vst_jax.parallel.padding import bucket, padded
@@ -91,6 +91,25 @@ def required_phrases(
                     raise UserError(f"include: this model cannot spell {phrase!r}: {cause}")
                 array[story, photo, place, : len(tokens)] = tokens
     return RequiredPhrases(array, config.first_bias, config.growth, config.unbanned_gap)
+
+
+def kept_passages(
+    encode: Encode, kept: Sequence[Sequence[str]], end: int, max_tokens: int, config: IncludeConfig
+) -> KeptPassages:
+    """Returns the processor that forces each story's kept passages, as far as the model can write them.
+
+    They only give the new passages their context. So a word that cannot be spelled is left out, and a long passage is
+    cut to its even share of `max_tokens`.
+    """
+    array = np.full((len(kept), _PASSAGES, max(max_tokens // _PASSAGES, 2)), -1, np.int32)
+    for story, passages in enumerate(kept):
+        for photo, passage in enumerate(passages):
+            if passage:
+                tokens = [token for word in map(encode, passage.split()) if -1 not in word for token in word]
+                if len(tokens) >= array.shape[-1]:
+                    tokens = [*tokens[: array.shape[-1] - 2], tokens[-1]]  # The last is mostly its full stop.
+                array[story, photo, : len(tokens) + 1] = [*tokens, end]
+    return KeptPassages(array, config.unbanned_gap)
 
 
 def _can_be_written(tokens: list[int]) -> bool:

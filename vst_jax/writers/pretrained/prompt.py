@@ -1,4 +1,4 @@
-"""BART's prompt, which is `<s> photos voice (note) | concepts ; tags | concepts ; tags ... </s>`.
+"""The prompt, which is `<s> photos voice (note) | concepts ; tags | concepts ; tags ... </s>`.
 
 Each bar stands for a line break. Any caption of a photo comes before its concepts.
 """
@@ -12,7 +12,6 @@ import numpy as np
 from flax import struct
 from jaxtyping import Bool, Float, Int
 
-from vst_jax.backbones.bart import BartConfig
 from vst_jax.concepts.lexicon import Lexicon
 from vst_jax.config import WINDOW
 from vst_jax.parallel.padding import padded
@@ -21,16 +20,16 @@ from vst_jax.types.drafts import Request
 from vst_jax.types.options import NO_PERSONA, Options
 from vst_jax.types.trees import AnyArray
 from vst_jax.types.windows import WindowBatch
-from vst_jax.writers.bart.config import BartWriterConfig
-from vst_jax.writers.bart.tokens import TextEncoder
+from vst_jax.writers.pretrained.config import PretrainedWriterConfig
+from vst_jax.writers.pretrained.tokens import TextEncoder
 
 PHOTO_SLOTS = slice(1, 1 + WINDOW)  # The projected photos take the place of these tokens, which follow <s>.
 _NO_PHOTO = -1
 _VOICE = -2  # This stands in `token_photo` for the tokens that name the voice.
 
 
-class BartPrompt(struct.PyTreeNode):
-    """What BART's encoder reads for a batch of windows."""
+class TextPrompt(struct.PyTreeNode):
+    """What a pretrained model reads for a batch of windows."""
 
     features: Float[AnyArray, "batch photos features"]
     roles: Int[AnyArray, "batch photos"]
@@ -48,19 +47,32 @@ class BartPrompt(struct.PyTreeNode):
         return jax.tree.map(lambda *halves: jnp.concatenate(halves), self, unvoiced)
 
 
+class SpecialTokens(NamedTuple):
+    """The base model's tokens that open, close and pad a prompt."""
+
+    start: int
+    end: int
+    pad: int
+
+
 class _Row(NamedTuple):
     tokens: list[int]
     photos: list[int]
 
 
 class PromptBuilder:
-    """Lays requests out as BART's prompts."""
+    """Lays requests out as prompts."""
 
     def __init__(
-        self, config: BartWriterConfig, bart: BartConfig, encode: TextEncoder, lexicon: Lexicon, personas: Personas
+        self,
+        config: PretrainedWriterConfig,
+        special: SpecialTokens,
+        encode: TextEncoder,
+        lexicon: Lexicon,
+        personas: Personas,
     ) -> None:
         self._config = config
-        self._bart = bart
+        self._special = special
         self._encode = encode
         self._lexicon = lexicon
         self._voice_names = personas.names
@@ -75,24 +87,24 @@ class PromptBuilder:
         """Returns the number of tokens in a request's prompt."""
         return len(self._row(request).tokens)
 
-    def build(self, requests: Sequence[Request], length: int) -> BartPrompt:
+    def build(self, requests: Sequence[Request], length: int) -> TextPrompt:
         """Returns the prompts of some requests, each padded or cut to `length` tokens."""
         windows = WindowBatch.stack([request.window for request in requests])
         rows = [self._row(request) for request in requests]
         tokens = padded([row.tokens for row in rows], length)
         token_mask = tokens >= 0
         token_mask[:, PHOTO_SLOTS] = windows.photo_mask
-        return BartPrompt(
+        return TextPrompt(
             features=windows.features,
             roles=windows.roles,
             persona=np.array([self.voice(request.options) for request in requests], np.int32),
-            tokens=np.where(tokens >= 0, tokens, self._bart.pad_token_id),
+            tokens=np.where(tokens >= 0, tokens, self._special.pad),
             token_photo=padded([row.photos for row in rows], length, _NO_PHOTO),
             token_mask=token_mask,
         )
 
     def _row(self, request: Request) -> _Row:
-        row = _Row([self._bart.bos_token_id, *[self._bart.pad_token_id] * WINDOW], [_NO_PHOTO, *range(WINDOW)])
+        row = _Row([self._special.start, *[self._special.pad] * WINDOW], [_NO_PHOTO, *range(WINDOW)])
 
         def add(tokens: list[int], photo: int) -> None:
             row.tokens.extend(tokens)
@@ -100,7 +112,7 @@ class PromptBuilder:
 
         voice = self.voice(request.options)
         if voice != NO_PERSONA:
-            # BART knows what most traits mean, and so starts from more than their few utterances could teach it.
+            # The model knows what most traits mean, and so starts from more than their few utterances could teach it.
             add(self._encode(self._voice_names[voice]), _VOICE)
         if self._config.notes and request.options.about:
             add(self._encode(f"({request.options.about})"), _NO_PHOTO)
@@ -108,7 +120,7 @@ class PromptBuilder:
             for photo in range(len(request.window)):
                 text = self._photo_text(request, photo)
                 add([self._encode.separator, *(self._encode(text) if text else ())], photo)
-        add([self._bart.eos_token_id], _NO_PHOTO)
+        add([self._special.end], _NO_PHOTO)
         return row
 
     def _photo_text(self, request: Request, photo: int) -> str:

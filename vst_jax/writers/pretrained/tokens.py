@@ -1,4 +1,4 @@
-"""BART's tokens: how a text is encoded in them, and the part of them that a writer may write."""
+"""A base model's tokens: how a text is encoded in them, and the part of them that a writer may write."""
 
 import collections
 import functools
@@ -18,18 +18,21 @@ from vst_jax.types.examples import Example
 from vst_jax.types.windows import Role
 
 _PLACEHOLDERS = prose.PLACEHOLDERS | {"locations", "organizations"}
-_CHUNK = re.compile(r" ?\S+|\s+?(?= \S)|\s+")  # None of BART's tokens crosses the border between two of these.
+_CHUNK = re.compile(r" ?\S+|\s+?(?= \S)|\s+")  # No token crosses the border between two of these.
 _MARKUP = re.compile(r"[<>\x00-\x1f\x7f]")  # It finds special tokens and control characters.
 _CACHED_CHUNKS = 1 << 17
 
 
 class TextEncoder:
-    """Encodes texts as BART's tokens, and remembers those of each word."""
+    """Encodes texts with a byte-level tokenizer, and remembers the tokens of each word."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         self.tokenizer = tokenizer
         self._encode_chunk = functools.lru_cache(_CACHED_CHUNKS)(self._encode_uncached)
-        (self.separator,) = self._encode_chunk("\n")  # A line break closes each passage.
+        line_break = self._encode_chunk("\n")
+        if len(line_break) != 1:
+            raise UserError("the writer's base model needs a byte-level tokenizer, with one token for a line break")
+        self.separator = line_break[0]  # It closes each passage.
 
     def _encode_uncached(self, chunk: str) -> list[int]:
         return self.tokenizer.encode(chunk, add_special_tokens=False).ids
@@ -37,6 +40,11 @@ class TextEncoder:
     def __call__(self, text: str) -> list[int]:
         """Returns the tokens of a text that follows a space."""
         return [token for chunk in _CHUNK.findall(f" {text}") for token in self._encode_chunk(chunk)]
+
+    @property
+    def spaces_numbers_apart(self) -> bool:
+        """Whether the space before a number is a token of its own, as it is for SmolLM2."""
+        return self.tokenizer.decode(self("1")[:1]) == " "
 
     def needed(self, concepts: Iterable[str], training: Sequence[Example], others: Iterable[str] = ()) -> list[str]:
         """Returns the names of the tokens that a writer needs for the concepts and the training texts, and `others`."""
@@ -65,18 +73,19 @@ class TextEncoder:
 
 
 class OutputTokens:
-    """The tokens that a writer may write, numbered from zero. Fewer of them shrink BART's largest layer."""
+    """The tokens that a writer may write, numbered from zero. Fewer of them shrink the model's largest layer."""
 
     def __init__(self, encode: TextEncoder, names: Sequence[str], vocab_size: int) -> None:
-        """Keeps the tokens with these names or, if there are none, all of BART's."""
+        """Keeps the tokens with these names or, if there are none, all of the base model's."""
         self._encode = encode
-        self.bart_ids = np.array(encode.ids(names) or range(vocab_size), np.int32)
+        self.base_ids = np.array(encode.ids(names) or range(vocab_size), np.int32)
         # The last entry is for -1, so that padding stays padding.
         self._output_ids = np.full(vocab_size + 1, -1, np.int32)
-        self._output_ids[self.bart_ids] = np.arange(len(self.bart_ids))
+        self._output_ids[self.base_ids] = np.arange(len(self.base_ids))
+        self.end = int(self._output_ids[encode.separator])  # The token that closes a passage.
 
-    def from_bart(self, tokens: Int[np.ndarray, "*tokens"]) -> Int[np.ndarray, "*tokens"]:
-        """Returns the output token for each of BART's, or -1 for one that is not kept."""
+    def from_base(self, tokens: Int[np.ndarray, "*tokens"]) -> Int[np.ndarray, "*tokens"]:
+        """Returns the output token for each of the base model's, or -1 for one that is not kept."""
         return self._output_ids[tokens]
 
     def encode(self, text: str) -> list[int]:
@@ -89,24 +98,25 @@ class OutputTokens:
 
     def decode(self, tokens: Int[np.ndarray, " length"]) -> Passages:
         """Returns the closed passages in a row of output tokens."""
-        text = self._encode.tokenizer.decode(self.bart_ids[tokens[tokens >= 0]].tolist())
+        text = self._encode.tokenizer.decode(self.base_ids[tokens[tokens >= 0]].tolist())
         return text.split("\n")[:-1]
 
     def vocabulary(self, placeholders: bool) -> Vocabulary:
         """Describes each output token for the logit processors."""
-        texts = self._encode.tokenizer.decode_batch(self.bart_ids[:, None].tolist(), skip_special_tokens=False)
+        texts = self._encode.tokenizer.decode_batch(self.base_ids[:, None].tolist(), skip_special_tokens=False)
         words = [text.strip().lower() for text in texts]
         banned = np.array([not word or word in safety.WORDS for word in words])
         banned |= [bool(_MARKUP.search(text)) for text in texts]
         if not placeholders:
             banned |= [word in _PLACEHOLDERS or "[" in word or "]" in word for word in words]
-        end = int(self._output_ids[self._encode.separator])
-        banned[end] = False
+        banned[self.end] = False
+        if self._encode.spaces_numbers_apart:
+            banned &= [text != " " for text in texts]
         starts_word = np.array([text[:1] == " " and text[1:2].isalnum() for text in texts])
         token_of_text = {text: token for token, text in enumerate(texts)}
         lower_case = np.array([token_of_text.get(text.lower(), token) for token, text in enumerate(texts)])
         return Vocabulary(
-            end,
+            self.end,
             banned=jnp.asarray(banned),
             starts_word=jnp.asarray(starts_word),
             continues_word=jnp.asarray(np.array([text[:1].isalnum() for text in texts])),

@@ -1,8 +1,8 @@
-"""The settings of the captioner, which says in a sentence what each photo shows. Neither paper has one."""
+"""The settings of what sees more in photos than their tags: the captioner, and the occasion. Neither paper has them."""
 
 import dataclasses
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 
 from vst_jax.config.settings import BaseModelName, Settings
 
@@ -21,3 +21,11 @@ class CaptionerConfig(Settings):
     max_tokens: PositiveInt = 22
     no_repeat_ngram: PositiveInt = 4  # No run of this many tokens comes twice.
     seeds: NonNegativeInt = 3  # This many of a caption's words lead its photo's tags, and so seed the graph.
+
+
+@dataclasses.dataclass(kw_only=True)
+class OccasionConfig(Settings):
+    """How an album's occasion is chosen among those that the model has learned, if it has any."""
+
+    prior: NonNegativeFloat = 0.1  # The weight of the logarithm of an occasion's number of training stories.
+    min_fit: float = 2.4  # The best must fit by this many standard deviations of all their cosines, or there is none.

@@ -1,0 +1,20 @@
+"""The bundled model's recipe, with a LoRA on SmolLM2 as the writer in place of BART.
+
+    vst prepare --config starter --data DATA --vist VIST --written corpus
+    vst train --config smollm --data DATA --workdir RUN
+
+`smollm:1.7B` and `smollm:135M` take SmolLM2's other sizes. Time and results: docs/results.md.
+"""
+
+from vst_jax.config import Recipe
+from vst_jax.configs import starter
+from vst_jax.writers.llama.config import LlamaWriterConfig
+
+
+def get_config(size: str = "360M") -> Recipe:
+    """Returns the recipe for one size of SmolLM2."""
+    recipe = starter.get_config().with_kinds(writer="llama")
+    assert isinstance(recipe.writer, LlamaWriterConfig)
+    recipe.writer.base = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
+    recipe.writer.schedule.learning_rate = 8e-4
+    return recipe

@@ -1,0 +1,77 @@
+"""Reads what a user wants changed in a story that is otherwise to stay, and reads a story that was saved."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Self
+
+import pydantic
+
+from vst_jax.config.settings import parse, parse_number
+from vst_jax.errors import UserError
+from vst_jax.text import prose
+from vst_jax.types.drafts import Passages
+from vst_jax.types.options import Concepts
+from vst_jax.types.stories import StoryRecord
+
+
+@dataclasses.dataclass(frozen=True)
+class Mending:
+    """The passages of an album that stay, and those that are to be replaced. Each list has "" for the others."""
+
+    kept: Passages
+    rejected: Passages
+    title: str
+
+    @classmethod
+    def parse(cls, story: StoryRecord, redo: Iterable[int], typed: Mapping[int, str]) -> Self:
+        """Checks the numbers of the passages to write again, and the passages that the user typed, by their numbers."""
+        if not isinstance(redo, Iterable) or isinstance(redo, str):
+            raise UserError(f"redo takes a list of photos' numbers, such as [3], and not {redo!r}")
+        if not isinstance(typed, Mapping):
+            raise UserError(f'typed takes passages by number, such as {{3: "We won."}}, and not {typed!r}')
+        kept = list(story.sentences)
+        rejected = [""] * len(kept)
+        for number, text in typed.items():
+            if not isinstance(text, str) or not text.strip():
+                raise UserError(f"typed: passage {number} must be a text, and not {text!r}")
+            kept[_place(number, len(kept), "typed")] = prose.cleaned(text, "typed")
+        for number in redo:
+            place = _place(number, len(kept), "redo")
+            if number in typed:
+                raise UserError(f"passage {number} is both typed and to be redone")
+            if place not in story.seen.shown:
+                raise UserError(f"redo: photo {number} shows nothing, so its passage can only be typed")
+            kept[place] = ""
+            rejected[place] = story.sentences[place]
+        return cls(kept, rejected, story.title or "")
+
+
+def _place(number: int, photo_count: int, name: str) -> int:
+    """Returns the place of the photo that has a number, from 1."""
+    number = parse_number(int, number, name)
+    if not 1 <= number <= photo_count:
+        raise UserError(f"{name}: {number} names no photo; they are numbered from 1 to {photo_count}")
+    return number - 1
+
+
+class SavedStory(pydantic.BaseModel):
+    """What `Story.to_dict` gave, which its user may have edited since."""
+
+    photos: list[str | None]
+    sentences: list[Annotated[str, pydantic.StringConstraints(pattern=r"\S")]]
+    concepts: Concepts
+    tags: Concepts
+    persona: str | None = None
+    title: str | None = None
+    about: str = ""
+    excluded: list[str] = []
+    captions: list[str] = []
+
+    @classmethod
+    def read(cls, values: object, source: str) -> Self:
+        """Returns a saved story, or refuses it by the name of its source."""
+        saved: Self = parse(cls, values, source)
+        lists = [saved.sentences, saved.concepts, saved.tags, saved.captions or saved.photos]
+        if any(len(entries) != len(saved.photos) for entries in lists):
+            raise UserError(f"{source}: needs one entry for each photo in sentences, concepts, tags and any captions")
+        return saved
