@@ -17,16 +17,34 @@ from PIL import ExifTags, Image
 
 from vst_jax import Inspector, Storyteller, UserError, report
 from vst_jax.cli.main import run
+from vst_jax.report.page_maps import page_maps
 
 HOSTILE = "<img src=x onerror=alert(1)>\"'&{{7*7}}</script>"
-# Points at a cell and moves the slider, as a reader would, and leaves what the page then says in its title.
+# Uses the page as a reader would, and leaves what the page then says in its title.
 PROBE = """<script>
-const cells = document.querySelectorAll(".cell"), slider = document.querySelector("input"), seen = {};
-const drawn = () => [...document.querySelectorAll("line")].filter(line => line.style.display != "none").length;
-cells[1].dispatchEvent(new Event("pointerover"));
-seen.pair = document.querySelector(".pair").textContent;
-const slid = value => (slider.value = value, slider.dispatchEvent(new Event("input")), drawn());
-seen.edges = [drawn(), slid(0), slid(100)];
+const one = query => document.querySelector(query), all = query => [...document.querySelectorAll(query)], seen = {};
+const press = (query, key) => one(query).dispatchEvent(new KeyboardEvent("keydown", { key }));
+const drawn = () => ({
+  edges: all("line").filter(line => line.style.display != "none").length,
+  clique: all(".graph text.chosen").map(text => text.textContent),
+});
+const slid = (value, event) => (one("input").value = value, event(), drawn());
+const input = () => one("input").dispatchEvent(new Event("input"));
+all(".cell")[1].dispatchEvent(new Event("pointerover"));
+seen.pair = one(".readout").textContent;
+press(".heat", "ArrowRight");
+seen.nextPair = one(".readout").textContent;
+press(".graph", "ArrowRight");
+seen.picked = all("line.picked").length;
+seen.own = drawn();
+seen.lowest = slid(0, input);
+seen.highest = slid(99, input);
+one("button").click();
+seen.reset = drawn();
+seen.restored = slid(0, () => dispatchEvent(new Event("pageshow")));
+const inside = (a, b) => a.left >= b.left && a.right <= b.right && a.top >= b.top && a.bottom <= b.bottom;
+const box = element => element.getBoundingClientRect();
+seen.whole = all("svg text").every(text => inside(box(text), box(text.closest("svg"))));
 seen.images = [...document.images].map(image => image.alt.startsWith("Photo"));
 seen.fits = document.documentElement.scrollWidth <= innerWidth;
 seen.text = document.body.innerText;
@@ -139,9 +157,39 @@ def test_the_page_is_small_and_holds_no_path_no_metadata_and_no_address(model, t
     assert run(["tell", str(folder), f"--model={model}", f"--html={tmp_path}/a.html"]) == 0
     page = (tmp_path / "a.html").read_text("utf-8")
     photos = list(map(base64.b64decode, re.findall(r'base64,([^"]+)', page)))
-    assert (len(photos), len(page.encode()) < 2_000_000) == (5, True)
+    assert (len(photos), len(page.encode()) < 2_000_000) == (10, True)
     assert not any(b"Secret" in data or Image.open(io.BytesIO(data)).getexif() for data in photos)
     assert not re.search("private|https?:", page)
+
+
+def test_the_sliders_cliques_are_the_largest_that_networkx_finds(story):
+    shown = page_maps(story.maps, range(5))
+    m_c = np.array(shown["m_c"])
+    for index, stop in enumerate(shown["stops"]):
+        cliques = [set(clique) for clique in nx.find_cliques(nx.from_numpy_array(m_c >= stop["tau"]))]
+        assert set(stop["clique"]) in cliques
+        assert index == shown["model_stop"] or len(stop["clique"]) == max(map(len, cliques))
+    assert m_c[tuple(shown["pairs"][0])] == m_c.max()
+
+
+def test_the_reasons_set_apart_what_the_clique_did_not_choose(teller, story):
+    page = report.story_page(teller.retell(story, plan=[["goat"], [], [], [], []], include="horse@2"))
+    assert "<b>Added:</b> goat<" in page
+    assert "<b>Included:</b> horse<" in page
+    assert "<b>Tags:</b> horse" not in page
+
+
+@pytest.mark.slow
+def test_a_plain_page_has_every_sample_and_no_reason(model, album, tmp_path, capsys):
+    flags = [f"--model={model}", "--samples=2", "--plain", f"--html={tmp_path}/a.html"]
+    assert run(["tell", *map(str, album), *flags]) == 0
+    printed = capsys.readouterr().out
+    page = (tmp_path / "a.html").read_text("utf-8")
+    passages = [line for line in printed.splitlines() if line.endswith(".")]
+    assert len(passages) == 10
+    assert all(passage in page for passage in passages)
+    assert "A model wrote this story" in page
+    assert not re.search(r"<script|Tags|\.png", page + printed)
 
 
 def test_the_gallery_has_each_albums_photos_and_references(model, data, prepared, tmp_path):
@@ -190,16 +238,20 @@ def test_the_page_works_in_a_browser_at_a_phones_width_and_text_stays_text(story
     page = subprocess.run(
         [*command, "--dump-dom", (tmp_path / "a.html").as_uri()], capture_output=True, text=True, timeout=120
     ).stdout
-    found, nodes = (
-        json.loads(html.unescape(re.search("<title>(.*)</title>", page)[1])),
-        maps.strongest(7, eligible=True),
-    )
-    (_, first), (_, second) = map(maps.node, nodes[:2])
-    assert found["pair"] == f"{first} (photo 1) and {second} (photo 1): {maps.m_c[nodes[0], nodes[1]]:.4f}"
-    at_tau, low, high = found["edges"]
-    assert low >= at_tau == report.to_networkx(maps).subgraph(nodes).size() > high
-    assert (found["images"], found["fits"]) == ([True] * 5, True)
-    assert found["text"].count(HOSTILE) >= 11
+    found = json.loads(html.unescape(re.search("<title>(.*)</title>", page)[1]))
+    nodes = maps.strongest(6, eligible=True)
+    first, second, third = (maps.node(node)[1] for node in nodes[:3])
+    assert found["pair"].startswith(f"{first} (photo 1) with {second} (photo 1): ")
+    assert float(found["pair"].split()[-1]) == pytest.approx(maps.m_c[nodes[0], nodes[1]], rel=0.05)
+    assert found["nextPair"].startswith(f"{first} (photo 1) with {third} ")
+    graph = report.to_networkx(maps).subgraph(nodes)
+    assert found["picked"] == graph.degree[nodes[0]]
+    assert found["lowest"]["edges"] >= found["own"]["edges"] == graph.size() > found["highest"]["edges"]
+    assert sorted(found["own"]["clique"]) == sorted(maps.node(node)[1] for node in maps.clique)
+    assert len(found["highest"]["clique"]) == 2
+    assert (found["reset"], found["restored"]) == (found["own"], found["lowest"])
+    assert (found["images"], found["fits"], found["whole"]) == ([True] * 10, True, True)
+    assert found["text"].count(HOSTILE) >= 16
     assert photo.name in found["text"]
 
 

@@ -42,7 +42,8 @@ def main(argv: list[str]) -> None:
     keep = define_input(values, "keep", "A story that --json printed. It stays as it is, but for --redo.")
     redo = flags.DEFINE_list("redo", [], "The numbers of the photos whose passages --keep is to write again.", values)
     as_json = flags.DEFINE_bool("json", False, "Print one JSON object for each story.", values)
-    html = flags.DEFINE_string("html", None, "Also write a page with the photos, the first story and why.", values)
+    html = flags.DEFINE_string("html", None, "Also write a page with the photos, the story and why.", values)
+    plain = flags.DEFINE_bool("plain", False, "Leave the reasons out of the page and of the printed story.", values)
     overwrite = define_overwrite(values)
     decoding = define_decoding(values)
     photos = parse(values, argv, __doc__, takes_arguments=True)
@@ -78,16 +79,24 @@ def main(argv: list[str]) -> None:
             else:
                 stories = teller.tell_samples(album, samples.value, persona.value, seed.value, **keywords)
             if write_page:
-                write_page(report.story_page(stories[0]))
+                write_page(report.story_page(stories[0], stories[1:], plain.value))
             # Each album's stories are printed at once, so that a mistake in a later album does not lose them.
             for story in stories:
-                print(json.dumps(story.to_dict()) if as_json.value else separator + _as_text(story), flush=True)
+                print(
+                    json.dumps(story.to_dict()) if as_json.value else separator + _as_text(story, plain.value),
+                    flush=True,
+                )
                 separator = "-" * 40 + "\n\n"
 
 
-def _as_text(story: "Story") -> str:
-    """Returns any title, and then each photo's name and planned words, with its passage below them."""
+def _as_text(story: "Story", plain: bool) -> str:
+    """Returns any title, and then each photo's name and planned words, with its passage below them.
+
+    The plain form has the title and the passages alone.
+    """
     lines = [f"{printable(story.title)}\n"] if story.title else []
+    if plain:
+        return "\n".join([*lines, *map(printable, story.sentences), ""])
     for photo, words, passage in zip(story.photos, story.concepts, story.sentences, strict=True):
         lines.append(printable(f"{photo}  ({', '.join(words)})" if words else photo))
         lines.append(f"    {printable(passage)}\n")

@@ -50,7 +50,7 @@ def clique_plan(
     if tau is None:
         result = cliques.search(m_c, node_chances, dataclasses.replace(config, min_size=min_size, max_size=max_size))
     else:
-        result = _largest_cliques(m_c, node_chances, config, tau)
+        result = largest_cliques(m_c, node_chances, config, tau)
 
     picked = np.zeros(m_i.shape, bool)
     if result.cliques:
@@ -64,9 +64,10 @@ def clique_plan(
     return Plan(picked_words(candidates, picked, m_i), maps)
 
 
-def _largest_cliques(
+def largest_cliques(
     m_c: Float[np.ndarray, "nodes nodes"], m_i: Float[np.ndarray, " nodes"], config: CliqueConfig, tau: float
 ) -> cliques.CliqueSearch:
+    """Returns the largest cliques at a given τ, best first, and refuses a τ at which there is none."""
     largest = config.max_size_at_given_tau
     for min_size in range(largest, 1, -1):
         at_tau = dataclasses.replace(config, tau=tau, tau_floor=tau, min_size=min_size, max_size=largest)

@@ -14,16 +14,15 @@ import numpy as np
 from PIL import Image
 
 from vst_jax.photos.reading import Photo, open_photo
+from vst_jax.report.page_maps import page_maps
 from vst_jax.text import prose, tokenizer
 from vst_jax.text.lemmas import concept
-from vst_jax.types.plans import Maps
 from vst_jax.types.stories import StoryRecord
 
-_SHOWN_CANDIDATES_PER_PHOTO = 7
 # These limit the longer side of a photo, in pixels.
-_PAGE_PHOTO_SIDE = 720
+_PAGE_PHOTO_SIDE = 1080
+_THUMBNAIL_SIDE = 240
 _FRAGMENT_PHOTO_SIDE = 360
-_GALLERY_PHOTO_SIDE = 240
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("vst_jax.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
@@ -36,14 +35,39 @@ def story_fragment(story: StoryRecord) -> str:
     return _TEMPLATES.get_template("fragment.html").render(passages=passages, title=story.title)
 
 
-def story_page(story: StoryRecord) -> str:
-    """Returns a page with the photos and the story, the plan, M_C as a heat map, and the graph under a τ slider."""
-    passages = _story_passages(story, _PAGE_PHOTO_SIDE)
+def story_page(story: StoryRecord, others: Sequence[StoryRecord] = (), plain: bool = False) -> str:
+    """Returns a page to send, with the title, the photos and the story, and below them the reasons for it.
+
+    Args:
+        story: The story that the photos are shown with.
+        others: Other stories for the same photos, which are shown as text.
+        plain: Leave out the reasons, and with them the note, the tags and the files' names.
+    """
+    passages = _story_passages(story, _THUMBNAIL_SIDE)
+    for passage, photo, text in zip(passages, story.seen.photos, story.sentences, strict=True):
+        passage.update(text=text, large_image=None if photo is None else _data_url(photo, _PAGE_PHOTO_SIDE))
+    windows = []
     # A story has no maps unless its selector is MCSM.
-    windows = [_window(maps, places) for maps, (places, _) in zip(story.window_maps, story.seen.spans, strict=False)]
-    template = _TEMPLATES.get_template("story.html")
-    labels = {"title": story.title, "persona": story.persona, "occasion": story.occasion}
-    return template.render(passages=passages, windows=windows, **labels)
+    for maps, (places, _) in zip(() if plain else story.window_maps, story.seen.spans, strict=False):
+        windows.append(page_maps(maps, places))
+        clique = set(map(maps.node, maps.clique))
+        for photo, place in enumerate(places):
+            planned = passages[place]["concepts"]
+            passages[place].update(
+                colour=photo,
+                concepts=[word for word in planned if (photo, word) in clique],
+                added=[word for word in planned if (photo, word) not in clique],
+            )
+    return _TEMPLATES.get_template("story.html").render(
+        title=story.title,
+        persona=story.persona,
+        about=story.about,
+        occasion=story.occasion,
+        passages=passages,
+        others=others,
+        plain=plain,
+        windows=windows,
+    )
 
 
 def gallery(
@@ -66,7 +90,7 @@ def gallery(
         album = {
             "id": album_id,
             "persona": record.get("persona"),
-            "passages": _passages(photos, record["photos"], record, _GALLERY_PHOTO_SIDE),
+            "passages": _passages(photos, record["photos"], record, _THUMBNAIL_SIDE),
             "references": references.get(album_id, []),
         }
         albums.append(album)
@@ -77,6 +101,15 @@ def _story_passages(story: StoryRecord, side: int) -> list[dict[str, Any]]:
     passages = _passages(story.seen.photos, story.photos, vars(story), side)
     for passage, caption in zip(passages, story.captions, strict=False):
         passage["caption"] = caption
+    for passage in passages:
+        # What the user included has joined the plan and leads the tags, but the model neither chose it nor saw it.
+        included = [phrase for phrase in passage["concepts"] if phrase in story.included]
+        as_tags = {concept(phrase.lower()) for phrase in included}
+        passage.update(
+            included=included,
+            concepts=[word for word in passage["concepts"] if word not in included],
+            tags=[tag for tag in passage["tags"] if tag not in as_tags],
+        )
     return passages
 
 
@@ -111,14 +144,3 @@ def _marked_pieces(passage: str, concepts: Sequence[str]) -> list[tuple[str, boo
     # A user's phrase is marked word by word.
     planned = set(" ".join(concepts).split()) - prose.FUNCTION_WORDS
     return [(piece, piece in planned or concept(piece.lower()) in planned) for piece in tokenizer.pieces(passage)]
-
-
-def _window(maps: Maps, places_in_album: list[int]) -> dict[str, Any]:
-    """Returns what the page's script needs to draw one window's maps."""
-    nodes = maps.strongest(_SHOWN_CANDIDATES_PER_PHOTO, eligible=True)
-    return {
-        "nodes": [{"photo": places_in_album[photo] + 1, "word": word} for photo, word in map(maps.node, nodes)],
-        "chosen": np.isin(nodes, maps.clique).tolist(),
-        "m_c": maps.m_c[np.ix_(nodes, nodes)].astype(float).tolist(),
-        "tau": maps.tau,
-    }

@@ -68,9 +68,11 @@ def assemble(
     """Returns the story of an album with the chosen text. A blank photo gets a passage that says so, and no words."""
     sentences = seen.by_photo(chosen.passages, BLANK_PASSAGE)
     title = chosen.title
+    included = [entry.phrase for entry in options.steering.included]
     if options.mending:
         sentences = [kept or new for kept, new in zip(options.mending.kept, sentences, strict=True)]
         title = options.mending.title
+        included = list(dict.fromkeys(options.mending.included + included))
     maps = [drafts.plan.maps for drafts in all_drafts]
     return Story(
         sentences=sentences,
@@ -82,4 +84,5 @@ def assemble(
         seen=seen,
         about=options.about,
         excluded=options.steering.excluded,
+        included=included,
     )

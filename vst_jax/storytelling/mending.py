@@ -21,6 +21,7 @@ class Mending:
     kept: Passages
     rejected: Passages
     title: str
+    included: list[str]  # What the user put into the story before.
 
     @classmethod
     def parse(cls, story: StoryRecord, redo: Iterable[int], typed: Mapping[int, str]) -> Self:
@@ -43,7 +44,7 @@ class Mending:
                 raise UserError(f"redo: photo {number} shows nothing, so its passage can only be typed")
             kept[place] = ""
             rejected[place] = story.sentences[place]
-        return cls(kept, rejected, story.title or "")
+        return cls(kept, rejected, story.title or "", story.included)
 
 
 def _place(number: int, photo_count: int, name: str) -> int:
@@ -64,6 +65,7 @@ class SavedStory(pydantic.BaseModel):
     persona: str | None = None
     title: str | None = None
     about: str = ""
+    included: list[str] = []
     excluded: list[str] = []
     captions: list[str] = []
 

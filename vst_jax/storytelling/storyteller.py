@@ -169,6 +169,7 @@ class Storyteller:
             maps=None,
             seen=self._vision.see(album, story.captions),
             excluded=story.excluded,
+            included=story.included,
         )
         return self.retell(unexplained, redo=())  # This writes nothing, and gives the story its maps.
 

@@ -12,7 +12,7 @@ from vst_jax.types.options import Concepts
 from vst_jax.types.plans import Maps
 from vst_jax.types.windows import Span, split_album
 
-_SAVED = "photos sentences text tags concepts persona title captions occasion about excluded".split()
+_SAVED = "photos sentences text tags concepts persona title captions occasion about included excluded".split()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +51,7 @@ class StoryRecord:
     maps: Maps | list[Maps | None] | None = dataclasses.field(repr=False, compare=False)
     seen: Seen = dataclasses.field(repr=False, compare=False)
     excluded: list[str] = dataclasses.field(repr=False, compare=False)  # What the user kept out, in all its forms.
+    included: list[str] = dataclasses.field(default_factory=list, repr=False, compare=False)  # What the user put in.
 
     @property
     def photos(self) -> list[str | None]:
