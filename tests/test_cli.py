@@ -25,10 +25,8 @@ def test_tell_prints_json_that_matches_the_api(vst, model, album):
     status, out, _ = vst("tell", *album, "--model", model, "--json", "--seed=3")
     story = Storyteller.load(model).tell(album, seed=3)
     assert status == 0
-    assert json.loads(out) == {
-        name: getattr(story, name)
-        for name in ("photos", "sentences", "text", "tags", "concepts", "persona", "title", "captions")
-    }
+    names = "photos sentences text tags concepts persona title captions occasion about included excluded".split()
+    assert json.loads(out) == {name: getattr(story, name) for name in names}
 
 
 @pytest.mark.slow
@@ -83,6 +81,7 @@ def test_each_verb_has_help(verb, capsys):
     assert capsys.readouterr().out.startswith(f"usage: vst {verb} ")
 
 
+@pytest.mark.slow
 def test_prepare_train_generate_and_evaluate_from_a_recipe_file(vst, recipe, data, tmp_path):
     (tmp_path / "mine.py").write_text(
         "from vst_jax.config import *\n"

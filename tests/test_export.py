@@ -69,6 +69,7 @@ def test_planning_needs_no_word_between_devices(components):
     assert "all_reduce" not in result.mlir_module()
 
 
+@pytest.mark.slow
 def test_decoding_needs_no_word_between_devices(components):
     writer = on_all_devices(components[1])
     params, _ = shapes.weights(writer)

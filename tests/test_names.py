@@ -36,6 +36,8 @@ def is_common(word):
         ("Leeds, and I’m 40🎉", ["Leeds"]),
         ("dinner for New Year's Eve", []),
         ("'Priya' snorkeling with Ana kayaking", ["Priya", "snorkeling", "Ana", "kayaking"]),
+        ("Priya, in the present tense please", ["Priya"]),
+        ("Third person", []),
         ("", []),
     ],
 )

@@ -43,6 +43,7 @@ def with_selector(model, kind, folder):
     return folder
 
 
+@pytest.mark.slow
 def test_their_own_settings_are_stored_and_used_in_generate(outside, data, tmp_path):
     recipe = ModelFolder.load(outside).recipe
     assert (recipe.selector.count, recipe.writer.width) == (1, 32)
@@ -55,6 +56,7 @@ def test_their_own_settings_are_stored_and_used_in_generate(outside, data, tmp_p
     assert sum(record["sentences"][1].startswith("Then I noticed the") for record in records) >= 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["beam", "nucleus"])
 def test_the_writer_gets_each_search_and_the_usual_processors(outside, album, method):
     story = Storyteller.load(outside, method=method, no_repeat_ngram=2).tell(album[:4])
@@ -71,12 +73,14 @@ def test_tell_imports_their_code_only_when_the_user_names_it(outside, album):
     assert len(json.loads(told.stdout)["sentences"]) == 5
 
 
+@pytest.mark.slow
 def test_a_recipe_that_opens_their_model_takes_the_same_flags(outside):
     shown = vst("train", f"--config=finetune:{outside}", SELECTOR, WRITER, "--help")
     assert shown.returncode == 0
     assert "--config.selector.count" in shown.stdout
 
 
+@pytest.mark.slow
 def test_a_model_folder_runs_no_code_but_what_a_package_declares(outside, tmp_path, monkeypatch):
     witness = tmp_path / "imported"
     (tmp_path / "stranger.py").write_text(f"open({str(witness)!r}, 'w').close()\nfrom mylab.toptags import TopTags\n")
@@ -96,6 +100,7 @@ def test_a_model_folder_runs_no_code_but_what_a_package_declares(outside, tmp_pa
     assert witness.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["os:system", "subprocess:Popen", "mylab.bigram:Bigram"])
 def test_a_stored_kind_that_is_no_selector_is_never_called(outside, tmp_path, kind):
     with pytest.raises(UserError, match="no subclass of Selector"):

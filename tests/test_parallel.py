@@ -109,10 +109,10 @@ def test_cliques_are_searched_while_stories_are_written(model, prepared, monkeyp
             second_is_planned.set()
         return plans
 
-    def wait_and_write(weights, requests, *arguments):
+    def wait_and_write(weights, requests, **options):
         assert second_is_planned.wait(60)
         written_sizes.append(len(requests))
-        return write(weights, requests, *arguments)
+        return write(weights, requests, **options)
 
     pipeline.select = select_and_signal
     pipeline.writer.write = wait_and_write

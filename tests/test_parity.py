@@ -67,6 +67,7 @@ def test_greedy_and_beam_search(name):
         np.testing.assert_array_equal(tokens, expected(name)[f"beam{index}"])
 
 
+@pytest.mark.slow
 def test_many_rows_whose_cache_grows_in_stages_get_the_same_tokens():
     bart = pretrained.bart(folder("bart"))
     source, mask = (np.tile(x, (8, 1)) for x in reference.bart_inputs(bart.module.config.vocab_size)[:2])

@@ -84,6 +84,7 @@ def test_a_notice_saved_under_many_ids_is_counted_as_missing(recipe, corpus, tmp
     assert (counts["stories_left_out"], counts["photos_missing"]) == (4, 4)
 
 
+@pytest.mark.slow
 def test_a_run_resumes_on_a_copy_of_its_data_but_not_on_other_features(recipe, prepared, corpus, tmp_path):
     def claim_after_changing(photo):
         smoke.photo("goat", np.random.default_rng(0)).save(corpus / f"images/{photo}.png")
@@ -146,6 +147,7 @@ def test_the_mean_of_unseen_photos_is_found_from_their_captions():
     assert np.linalg.norm(found - truth) < 0.25 * np.linalg.norm(features.mean_direction(photos.values()) - truth)
 
 
+@pytest.mark.slow
 def test_the_mean_photo_follows_the_captions_of_the_given_photos(recipe, corpus, tmp_path):
     caption(corpus, "train")
     others, path = shutil.copytree(corpus / "images/train", tmp_path / "others"), tmp_path / "captions.json"
@@ -174,6 +176,7 @@ def test_a_whitened_mean_tells_a_word_from_what_merely_goes_with_it():
     assert whitened > 1.5 * plain
 
 
+@pytest.mark.slow
 def test_a_second_run_embeds_only_what_changed(recipe, corpus, tmp_path, monkeypatch):
     prepare(recipe.data, Sources(corpus), tmp_path / "data")
     shutil.copy(corpus / "images/train/train0-0.png", corpus / "images/train/train5-0.png")
@@ -184,6 +187,7 @@ def test_a_second_run_embeds_only_what_changed(recipe, corpus, tmp_path, monkeyp
     np.testing.assert_allclose(stories[5].window.features[0], stories[0].window.features[0], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_resnet_gives_the_features_while_siglip_tags(recipe, prepared, corpus, tmp_path):
     resnet = shutil.copytree(DATA / "resnet", tmp_path / "resnet")
     scaling = {"size": 16, "crop_pct": 0.875, "resample": 3, "image_mean": [0.5] * 3, "image_std": [0.2] * 3}

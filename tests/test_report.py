@@ -83,6 +83,7 @@ def test_the_exports_agree_with_the_maps_and_networkx_finds_the_plan(story):
     assert (graph.nodes[a]["photo"], graph.nodes[a]["word"]) == maps.node(a)
 
 
+@pytest.mark.slow
 def test_the_other_figures_draw_their_data(story, model):
     maps, reasons = story.maps, Inspector.load(model).reasons(story)
     figures = [

@@ -97,6 +97,7 @@ def test_no_utterance_of_a_refused_trait_reaches_the_writer_even_through_a_prese
     assert learned == allow_list.ALLOWED
 
 
+@pytest.mark.slow
 def test_a_concept_that_no_story_may_use_is_no_tag_and_no_candidate(model, monkeypatch):
     monkeypatch.setattr(safety, "WORDS", frozenset({"barn"}))
     story = Storyteller.load(model).tell(photos_of(THINGS))

@@ -31,6 +31,7 @@ def albums(random, count):
     ]
 
 
+@pytest.mark.slow
 def test_new_lengths_photo_counts_and_batch_sizes_compile_only_a_few_programs(teller, caplog, monkeypatch):
     monkeypatch.setattr("jax.default_backend", lambda: "cpu")  # For its batch sizes, also on an accelerator.
     random = np.random.default_rng(0)

@@ -121,6 +121,7 @@ def test_a_model_folder_holds_no_pickle_and_says_what_is_wrong_with_it(model, tm
         Storyteller.load(copy)
 
 
+@pytest.mark.slow
 def test_several_samples_differ_under_greedy_decoding_too(model, album):
     teller = Storyteller.load(model, method="greedy")
     stories = teller.tell_samples(album, 3)

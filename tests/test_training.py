@@ -112,6 +112,7 @@ def test_the_best_checkpoint_is_kept_beside_the_last_and_can_be_the_model(short,
     assert list(tmp_path.glob("tensorboard/selector/plugins/profile/*/*.xplane.pb"))
 
 
+@pytest.mark.slow
 def test_a_step_weighs_each_real_token_alike_and_padding_not_at_all(recipe, prepared):
     """Against the gradient of the plain mean, taken story by story."""
     writer = make_writer(Environment(recipe, prepared.lexicon, "float32"))

@@ -53,6 +53,7 @@ def teller(voiced):
     return Storyteller.load(voiced)
 
 
+@pytest.mark.slow
 def test_a_voice_brings_its_words_by_its_strength_and_none_at_zero(teller):
     photos = photos_of(["wave", "shell", "crab", "towel", "wave"])
     assert teller.personas[:7] == [*WORDS, "bland", "calm"]
@@ -63,6 +64,7 @@ def test_a_voice_brings_its_words_by_its_strength_and_none_at_zero(teller):
         assert "tower" in teller.tell(photos, name, strength=3).text
 
 
+@pytest.mark.slow
 def test_words_can_be_put_in_and_kept_out(teller, voiced, album, capsys):
     story = teller.tell(photos_of(THINGS), include="museum@4, kite", exclude=["Barns", "barn"])
     assert ("museum" in story.sentences[3], story.concepts[3][0], "kite" in story.text) == (True, "museum", True)
@@ -71,6 +73,7 @@ def test_words_can_be_put_in_and_kept_out(teller, voiced, album, capsys):
     assert [words[0] for words in json.loads(capsys.readouterr().out)["concepts"][:2]] == ["goat", "barn"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -88,6 +91,7 @@ def test_an_option_that_cannot_be_met_says_why(teller, album, options, message):
         teller.tell(album, **options)
 
 
+@pytest.mark.slow
 def test_a_phrase_stays_whole_and_the_inspector_explains_the_plan_that_was_told(teller, voiced):
     photos = photos_of(THINGS)
     story = teller.tell(photos, include="the  kite@2, boat", exclude="The Horse, fence")
@@ -98,6 +102,7 @@ def test_a_phrase_stays_whole_and_the_inspector_explains_the_plan_that_was_told(
     assert Inspector.load(voiced).maps(story).candidates == story.maps.candidates
 
 
+@pytest.mark.slow
 def test_a_story_that_cannot_hold_its_included_words_is_not_returned(voiced, album):
     pipeline = Pipeline.load(voiced)
     pipeline.folder.recipe.writer.max_tokens = 12
@@ -105,6 +110,7 @@ def test_a_story_that_cannot_hold_its_included_words_is_not_returned(voiced, alb
         Storyteller(pipeline).tell(album, include="the goat and the barn and the kite@5")
 
 
+@pytest.mark.slow
 def test_a_long_album_opens_once_and_closes_once(teller):
     story = teller.tell(photos_of(THINGS + THINGS[:3]))
     assert ["went" in text for text in story.sentences] == [True] + [False] * 7

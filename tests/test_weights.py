@@ -51,6 +51,7 @@ def test_a_hub_name_can_be_served_from_a_folder_of_models(monkeypatch):
     assert hub.locate("someone/bart") == DATA / "bart"
 
 
+@pytest.mark.slow
 def test_lora_starts_as_no_change_and_merges_exactly():
     bart = pretrained.bart(str(DATA / "bart"))
     params, inputs, apply = bart.params(), reference.bart_inputs(24), jax.jit(bart.module.apply)

@@ -54,9 +54,10 @@ def test_names_become_stand_ins_and_no_concepts(tmp_path):
 
 
 def test_a_story_without_a_note_mostly_gets_its_occasion_as_one(tmp_path):
-    lines = [line(occasion="a hike", note="with Zoë"), *[line(occasion="a hike")] * 200]
-    noted, *others = read_all(write_lines(tmp_path, lines))
-    assert noted.note == "with Jordan"
+    noted = line(occasion="a hike", note="a day with Zoë", sentences=["We had a day with Zoë."])
+    lines = [noted, *[line(occasion="a hike")] * 200]
+    first, *others = read_all(write_lines(tmp_path, lines))
+    assert first.note == "a day with Jordan"
     assert {story.note for story in others} == {"", "a hike"}
     assert 170 < sum(bool(story.note) for story in others) < 195
 
@@ -68,7 +69,7 @@ def test_the_occasion_is_the_one_that_all_photos_fit_and_else_none():
     config = OccasionConfig(prior=0.0, min_fit=2.0)
     photos = np.eye(16)[[3, 5, 3, 7, 3]]
     assert occasions.guess(photos, config) == "occasion 3"
-    assert occasions.guess(np.eye(16)[:8], config) == occasions.guess(photos[:0], config) == ""
+    assert occasions.guess(np.eye(16)[:8] - 1 / 16, config) == occasions.guess(photos[:0], config) == ""
     close_call = np.eye(16)[[0, 0, 0, 3, 3, 3, 3]]
     assert occasions.guess(close_call, config) == "occasion 3"
     assert occasions.guess(close_call, OccasionConfig(prior=0.2, min_fit=2.0)) == "occasion 0"

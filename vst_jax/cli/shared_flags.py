@@ -14,7 +14,7 @@ _MODEL_HELP = "A model folder, or a bundled model: default, or fast, which has n
 _SOURCES = {
     "vist": "VIST's folder, with sis/ and, for captions, dii/.",
     "stories": 'In place of --vist, JSON Lines of {"photos": [...], "sentences": [...]}.',
-    "written": "The folder of the model-written corpus, which is corpus/ in the repository.",
+    "written": "The model-written corpus, which is corpus/ in the repository, or one of its files.",
     "conceptnet": "ConceptNet's assertions, as .csv or .csv.gz.",
     "image_chat": "Image-Chat's folder, with train.json, for recipes with personas.",
     "photos": "Where the photos are, at any depth, if not below --vist.",

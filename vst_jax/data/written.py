@@ -33,21 +33,21 @@ class _Line(pydantic.BaseModel):
     captions: list[str] = []  # These imitate a machine's, mistakes included.
 
 
-def read(folder: PathLike, voices: Collection[str]) -> dict[str, list[VistStory]]:
-    """Returns the stories of "train" and "val" in a folder's JSON Lines files, with stand-ins for their names.
+def read(source: PathLike, voices: Collection[str]) -> dict[str, list[VistStory]]:
+    """Returns the stories of "train" and "val" in a JSON Lines file or a folder of them, with stand-ins for names.
 
     A story that has no note gets its occasion as one.
     A story is left out if it is in another voice than `voices`, or if it would not pass the filter on stories.
     """
     lines: dict[str, _Line] = {}
-    for path in sorted(Path(folder).glob("*.jsonl")):
+    for path in sorted(Path(source).glob("*.jsonl")) if Path(source).is_dir() else [Path(source)]:
         for number, values in enumerate(read_json_values(path), 1):
             line: _Line = parse(_Line, values, f"{path}: story {number}")
             if len(line.sentences) != len(line.photo_ids) or len(line.captions) not in (0, len(line.photo_ids)):
                 raise UserError(f"{path}: story {number} needs one sentence, and one caption if any, for each photo")
             lines[f"{path.stem}-{number}"] = line
     if not lines:
-        raise UserError(f"--written {folder}: holds no stories in .jsonl files")
+        raise UserError(f"--written {source}: holds no stories in .jsonl files")
 
     texts = (text for line in lines.values() for text in line.sentences)
     common_words = {word for text in texts for word in re.findall(r"[\w'-]+", text) if word == word.lower()}

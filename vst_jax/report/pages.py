@@ -135,7 +135,7 @@ def _data_url(photo: Photo, side: int) -> str:
     image.thumbnail((side, side))
     without_metadata = Image.fromarray(np.asarray(image))
     jpeg = io.BytesIO()
-    without_metadata.save(jpeg, "JPEG", quality=75)
+    without_metadata.save(jpeg, "JPEG", quality=75, optimize=True)
     return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
 
 

@@ -21,8 +21,8 @@ _WORD = re.compile(r"(?<![^\s'-])(?<!\S')[^\s'-]+(?:-[^\s'-]+|'(?!s\b)[^\s'-]+)*
 _SENTENCE_START = re.compile(r"(?:^|[!?]|(?<!\bDr)(?<!\bMr)(?<!\bMs)(?<!\bSt)(?<!\bMrs)\.)\W*$")
 # These follow a name far more often than they follow the first word of a sentence.
 _AFTER_NAME = re.compile(r"'s\b|(?: and| &|,) [A-Z]| turn(?:s|ed|ing) \d")
-# The last two come in a request to the writer, as in "present tense, please", and so in no story.
-_NO_NAME = re.compile(r"I'|New Year|(?i:tense|please)\b")
+# The last few come in a request to the writer, as in "present tense, please", and so in no story.
+_NO_NAME = re.compile(r"I'|New Year|(?i:third person|person|present tense|tense|please)\b")
 _MIN_TITLE_WORDS = 4
 
 

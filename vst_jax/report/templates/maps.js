@@ -9,10 +9,12 @@ function add(parent, name, attributes, text) {
   return element;
 }
 
-/** Sizes a figure to what it holds, so that no label is cut. The margin leaves room for one to turn bold. */
+/** Sizes a figure to what it holds, so that no label is cut. Any may turn bold, so all are measured so. */
 function fit(svg) {
+  svg.classList.add("measured");
   const { x, y, width, height } = svg.getBBox();
-  const margin = 0.03 * width;
+  svg.classList.remove("measured");
+  const margin = 0.01 * width;
   svg.setAttribute("viewBox", [x - margin, y - margin, width + 2 * margin, height + 2 * margin].join(" "));
 }
 

@@ -19,6 +19,7 @@ class LlamaWriter(PretrainedWriter[LlamaWriterConfig, Marks]):
 
     config_class = LlamaWriterConfig
     base_name = "llama"
+    writes_bare_spaces = True
 
     @override
     def open_base(self) -> pretrained.Pretrained:

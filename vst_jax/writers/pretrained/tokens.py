@@ -41,11 +41,6 @@ class TextEncoder:
         """Returns the tokens of a text that follows a space."""
         return [token for chunk in _CHUNK.findall(f" {text}") for token in self._encode_chunk(chunk)]
 
-    @property
-    def spaces_numbers_apart(self) -> bool:
-        """Whether the space before a number is a token of its own, as it is for SmolLM2."""
-        return self.tokenizer.decode(self("1")[:1]) == " "
-
     def needed(self, concepts: Iterable[str], training: Sequence[Example], others: Iterable[str] = ()) -> list[str]:
         """Returns the names of the tokens that a writer needs for the concepts and the training texts, and `others`."""
         forms = (form for word in concepts for form in (word, f"{word}s", word.capitalize()))
@@ -101,8 +96,8 @@ class OutputTokens:
         text = self._encode.tokenizer.decode(self.base_ids[tokens[tokens >= 0]].tolist())
         return text.split("\n")[:-1]
 
-    def vocabulary(self, placeholders: bool) -> Vocabulary:
-        """Describes each output token for the logit processors."""
+    def vocabulary(self, placeholders: bool, bare_space: bool) -> Vocabulary:
+        """Describes each output token for the logit processors. A space by itself is banned, unless `bare_space`."""
         texts = self._encode.tokenizer.decode_batch(self.base_ids[:, None].tolist(), skip_special_tokens=False)
         words = [text.strip().lower() for text in texts]
         banned = np.array([not word or word in safety.WORDS for word in words])
@@ -110,7 +105,7 @@ class OutputTokens:
         if not placeholders:
             banned |= [word in _PLACEHOLDERS or "[" in word or "]" in word for word in words]
         banned[self.end] = False
-        if self._encode.spaces_numbers_apart:
+        if bare_space:
             banned &= [text != " " for text in texts]
         starts_word = np.array([text[:1] == " " and text[1:2].isalnum() for text in texts])
         token_of_text = {text: token for token, text in enumerate(texts)}

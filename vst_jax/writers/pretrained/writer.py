@@ -61,6 +61,7 @@ class PretrainedWriter[Config: PretrainedWriterConfig, Encoding](
 
     is_steerable = True
     base_name: ClassVar[str]  # The name of the base model among the module's parameters.
+    writes_bare_spaces: ClassVar[bool] = False  # Whether the space before a number is a token of its own.
 
     # What a subclass brings.
 
@@ -218,7 +219,7 @@ class PretrainedWriter[Config: PretrainedWriterConfig, Encoding](
 
     @override
     def vocabulary(self, placeholders: bool) -> Vocabulary:
-        return self._outputs.vocabulary(placeholders)
+        return self._outputs.vocabulary(placeholders, self.writes_bare_spaces)
 
     @override
     def logit_processors(self, requests: Sequence[Request]) -> list[LogitProcessor]:
