@@ -44,11 +44,18 @@ bench: $(PEERS)/.installed
 	$(PEERS)/bin/python -m benchmarks all
 
 # PHOTOS and CAPTIONS give the mean photo (docs/data.md). Without them it is kept from the present model.
+PREPARE_STARTER = $(BIN)/vst prepare --config starter --vist "$(VIST)" \
+	$(if $(PHOTOS),--centre_photos "$(PHOTOS)") $(if $(CAPTIONS),--centre_captions "$(CAPTIONS)")
+
+# The writer first learns from all the corpus's styles, and then from the one that it can get right.
 starter: install
 	@test -n "$(VIST)" || { echo "usage: make starter VIST=DIR [PHOTOS=DIR CAPTIONS=FILE]" >&2; exit 1; }
-	$(BIN)/vst prepare --config starter --data "$(RUNS)/starter" --vist "$(VIST)" --written corpus \
-		$(if $(PHOTOS),--centre_photos "$(PHOTOS)") $(if $(CAPTIONS),--centre_captions "$(CAPTIONS)")
-	$(BIN)/vst train --config starter --data "$(RUNS)/starter" --workdir "$(RUNS)/starter"
+	$(PREPARE_STARTER) --data "$(RUNS)/starter-broad" --written corpus
+	$(BIN)/vst train --config starter --data "$(RUNS)/starter-broad" --workdir "$(RUNS)/starter-broad" \
+		--config.writer.schedule.epochs=0.5
+	$(PREPARE_STARTER) --data "$(RUNS)/starter" --written corpus/simple.jsonl
+	$(BIN)/vst train --config starter --data "$(RUNS)/starter" --workdir "$(RUNS)/starter" \
+		--config.writer.start_from="$(RUNS)/starter-broad/model/writer.safetensors"
 	cp "$(RUNS)"/starter/model/* vst_jax/starter/
 
 lock:

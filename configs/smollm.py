@@ -1,6 +1,6 @@
 """The bundled model's recipe, with a LoRA on SmolLM2 as the writer in place of BART.
 
-    vst prepare --config starter --data DATA --vist VIST --written corpus
+    vst prepare --config starter --data DATA --vist VIST --written corpus/simple.jsonl
     vst train --config smollm --data DATA --workdir RUN
 
 `smollm:1.7B` and `smollm:135M` take SmolLM2's other sizes. Time and results: docs/results.md.

@@ -1,10 +1,10 @@
 """The bundled model's recipe: MCSM, and a LoRA on bart-base that learns from the model-written corpus.
 
-    vst prepare --config starter --data DATA --vist VIST --written corpus
+    vst prepare --config starter --data DATA --vist VIST --written corpus/simple.jsonl
     vst train --config starter --data DATA --workdir RUN
 
-The writer learns to work from captions or from tags alone, with notes, titles and voices. Hardware, time and results:
-docs/results.md.
+The writer learns to work from captions or from tags alone, with occasions, notes, titles and voices. `make starter`
+runs this twice, and starts the second writer from the first. Hardware, time and results: docs/results.md.
 """
 
 from vst_jax.config import SIGLIP, CaptionerConfig, DataConfig, DecodingConfig, Recipe, Schedule
@@ -52,7 +52,7 @@ def get_config() -> Recipe:
         gold_kept=0.15,
         shorten=0.1,
         projection_schedule=Schedule(epochs=0.0),
-        schedule=Schedule(learning_rate=1.5e-3, batch_size=8, validate_every=0.25),
+        schedule=Schedule(learning_rate=1.2e-3, batch_size=8, warmup=0.03, validate_every=0.5),
     )
     decoding = DecodingConfig(
         method="beam",

@@ -25,7 +25,8 @@ def test_tell_prints_json_that_matches_the_api(vst, model, album):
     status, out, _ = vst("tell", *album, "--model", model, "--json", "--seed=3")
     story = Storyteller.load(model).tell(album, seed=3)
     assert status == 0
-    names = "photos sentences text tags concepts persona title captions occasion about included excluded".split()
+    names = "photos sentences text tags concepts persona title captions occasion".split()
+    names += ["about", "strength", "included", "excluded"]
     assert json.loads(out) == {name: getattr(story, name) for name in names}
 
 

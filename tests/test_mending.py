@@ -48,7 +48,17 @@ def test_only_the_named_passages_change(teller, story):
     assert [old == new for old, new in zip(story.sentences, mended.sentences, strict=True)] == [1, 1, 0, 1, 0]
     assert mended.sentences[4] == "The end, 終."
     assert (mended.concepts, mended.excluded) == (story.concepts, story.excluded)
-    assert "boat" in teller.retell(story, redo=[2], include="boat").sentences[1]
+    assert mended.maps is story.maps
+
+
+@pytest.mark.slow
+def test_a_redone_passage_keeps_what_was_included_and_excluded(teller, story):
+    with_boat = teller.retell(story, redo=[2], include="boat")
+    assert "boat" in with_boat.sentences[1]
+    assert "boat" in teller.retell(with_boat, redo=[2]).sentences[1]
+    with pytest.raises(UserError, match="is excluded"):
+        teller.retell(story, redo=[2], include="crab")
+    assert "crab" in teller.retell(story, redo=[2], include="crab", exclude=()).sentences[1]
 
 
 @pytest.mark.slow
@@ -86,7 +96,7 @@ def test_the_command_mends_a_saved_story_and_keeps_its_edits(model, album, tmp_p
         printed = capsys.readouterr()
         return printed.err if status else json.loads(printed.out)
 
-    saved = tell(*album)
+    saved = tell(*album[::-1])
     saved["sentences"][0] = "I typed this <b>myself</b>."
     path = tmp_path / "story.json"
     path.write_text(json.dumps(saved, indent=2), "utf-16")
@@ -95,6 +105,8 @@ def test_the_command_mends_a_saved_story_and_keeps_its_edits(model, album, tmp_p
     mended = tell("--keep", path, "--redo", "2,4")
     assert [old == new for old, new in zip(saved["sentences"], mended["sentences"], strict=True)] == [1, 0, 1, 0, 1]
 
+    assert tell("--keep", path, *album)["photos"] == saved["photos"]
+    assert "would change nothing" in tell("--keep", path, "--exclude", "wave")
     assert "is of 5 photos, and 2 were given" in tell("--keep", path, *album[:2])
     assert "--redo" in tell("--keep", path, "--redo", "two")
     assert "--redo needs --keep" in tell(*album, "--redo", "2")

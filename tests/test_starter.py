@@ -37,6 +37,7 @@ def teller():
 
 def test_it_is_the_starter_recipes_model_within_20_mb_and_without_conceptnet():
     recipe = ModelFolder.load(STARTER).recipe
+    recipe.writer.start_from = ""  # `make starter` gives this.
     assert not differences(recipe, recipes.load("starter"), resumables=True)
     assert not recipe.data.conceptnet
     assert sum(path.stat().st_size for path in STARTER.iterdir()) <= 20_000_000

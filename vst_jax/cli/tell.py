@@ -6,7 +6,7 @@ With --keep, it mends a story that --json printed."""
 
 import contextlib
 import json
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from absl import flags
 
@@ -21,7 +21,6 @@ from vst_jax.storage.files import read_json
 
 if TYPE_CHECKING:
     from vst_jax import Story
-    from vst_jax.storytelling.arguments import Keywords
 
 
 def main(argv: list[str]) -> None:
@@ -68,9 +67,10 @@ def main(argv: list[str]) -> None:
         teller = Storyteller.load(
             model.folder.value, selector=model.selector.value, writer=model.writer.value, **decoding.overrides()
         )
-        keywords: Keywords = {"include": include.value, "exclude": exclude.value, "strength": strength.value}
-        if about.present:
-            keywords["about"] = about.value
+        # A mended story keeps those of its options that are not given.
+        keywords: dict[str, Any] = {
+            flag.name: flag.value for flag in (about, include, exclude, strength) if flag.present
+        }
         separator = ""
         for album in albums or [[]]:
             if keep.value:

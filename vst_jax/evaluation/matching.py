@@ -20,7 +20,7 @@ _UNCLEAR_UP_TO_SHARE = 1 / 2
 
 
 def matched(predictions: Sequence[Told], references: Sequence[Told]) -> tuple[list[Told], list[Told]]:
-    """Returns the predictions and the references as whole stories, under the same album ids."""
+    """Returns the predictions and the references as whole stories under matching ids, or says why they do not match."""
     reference_words = _mean_words(references)
     _check_not_copied(predictions, references)
     stories = _join_passages(predictions, reference_words)

@@ -45,7 +45,7 @@ def story_page(story: StoryRecord, others: Sequence[StoryRecord] = (), plain: bo
     """
     passages = _story_passages(story, _THUMBNAIL_SIDE)
     for passage, photo, text in zip(passages, story.seen.photos, story.sentences, strict=True):
-        passage.update(text=text, large_image=None if photo is None else _data_url(photo, _PAGE_PHOTO_SIDE))
+        passage.update(text=text, large_image=_data_url(photo, _PAGE_PHOTO_SIDE))
     windows = []
     # A story has no maps unless its selector is MCSM.
     for maps, (places, _) in zip(() if plain else story.window_maps, story.seen.spans, strict=False):

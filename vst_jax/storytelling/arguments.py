@@ -34,7 +34,7 @@ class AlbumOptions:
     seed: int
     samples: int
     persona: int
-    strength: float
+    strength: float | None  # With none, a voice is as strong as the model's settings say.
     steering: Steering
     about: str
     tau: float | None = None
@@ -58,9 +58,7 @@ class AlbumOptions:
         """Returns the options, or raises `UserError` for the first that is wrong."""
         check_keywords(unknown, ("persona", "seed", *Keywords.__annotations__))
         seed = parse_number(RandomSeed, seed, "the seed")
-        if strength is None:
-            strength = pipeline.recipe.decoding.strength
-        else:
+        if strength is not None:
             strength = parse_number(Strength, strength, "strength")
             if not (persona and voice_settings(pipeline.recipe.writer)):
                 raise UserError("strength needs a persona of a model that has voices")
@@ -87,11 +85,18 @@ class AlbumOptions:
         **keywords: Unpack[Keywords],
     ) -> Self:
         """Returns the options for mending a story, which are its own but for those that are given."""
+        if (persona or keywords) and not any(mending.rejected):
+            given = "persona" if persona else next(iter(keywords))
+            raise UserError(f"{given} would change nothing, since there is no passage to redo")
         keywords.setdefault("about", story.about)
+        keywords.setdefault("exclude", story.excluded)
+        if not persona:
+            keywords.setdefault("strength", story.strength)
         options = cls.parse(pipeline, persona or story.persona, seed, 1, **keywords)
-        excluded = sorted({*story.excluded, *options.steering.excluded})
-        steering = dataclasses.replace(options.steering, excluded=excluded)
-        return dataclasses.replace(options, steering=steering, concepts=story.concepts, mending=mending)
+        excluded = options.steering.excluded
+        included = [[phrase for phrase in row if not prose.mentions(phrase, excluded)] for row in mending.included]
+        mending = dataclasses.replace(mending, included=included)
+        return dataclasses.replace(options, concepts=story.concepts, mending=mending)
 
     def with_plan(self, tau: float | None, plan: Sequence[Words] | None, photo_count: int) -> Self:
         """Returns these options with the user's own τ or plan, for an album of a given number of photos."""

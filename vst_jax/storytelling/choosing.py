@@ -1,5 +1,6 @@
 """Chooses an album's stories among the ranked drafts of its windows, and puts each together."""
 
+import itertools
 from collections.abc import Sequence
 
 from vst_jax.concepts.lexicon import Lexicon
@@ -72,7 +73,7 @@ def assemble(
     if options.mending:
         sentences = [kept or new for kept, new in zip(options.mending.kept, sentences, strict=True)]
         title = options.mending.title
-        included = list(dict.fromkeys(options.mending.included + included))
+        included = list(dict.fromkeys(itertools.chain(*options.mending.included, included)))
     maps = [drafts.plan.maps for drafts in all_drafts]
     return Story(
         sentences=sentences,
@@ -85,4 +86,5 @@ def assemble(
         about=options.about,
         excluded=options.steering.excluded,
         included=included,
+        strength=options.strength,
     )

@@ -1,17 +1,25 @@
 """Reads what a user wants changed in a story that is otherwise to stay, and reads a story that was saved."""
 
 import dataclasses
+import logging
+import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Annotated, Self
 
 import pydantic
 
 from vst_jax.config.settings import parse, parse_number
 from vst_jax.errors import UserError
+from vst_jax.photos.albums import Album, list_album
+from vst_jax.photos.reading import Photo
+from vst_jax.storytelling.steering import parse_plan
 from vst_jax.text import prose
 from vst_jax.types.drafts import Passages
 from vst_jax.types.options import Concepts
 from vst_jax.types.stories import StoryRecord
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,7 +29,7 @@ class Mending:
     kept: Passages
     rejected: Passages
     title: str
-    included: list[str]  # What the user put into the story before.
+    included: Concepts  # The phrases that the user put into each passage before.
 
     @classmethod
     def parse(cls, story: StoryRecord, redo: Iterable[int], typed: Mapping[int, str]) -> Self:
@@ -44,7 +52,8 @@ class Mending:
                 raise UserError(f"redo: photo {number} shows nothing, so its passage can only be typed")
             kept[place] = ""
             rejected[place] = story.sentences[place]
-        return cls(kept, rejected, story.title or "", story.included)
+        included = [[phrase for phrase in words if phrase in story.included] for words in story.concepts]
+        return cls(kept, rejected, story.title or "", included)
 
 
 def _place(number: int, photo_count: int, name: str) -> int:
@@ -61,9 +70,11 @@ class SavedStory(pydantic.BaseModel):
     photos: list[str | None]
     sentences: list[Annotated[str, pydantic.StringConstraints(pattern=r"\S")]]
     concepts: Concepts
-    tags: Concepts
+    text: str | None = None
     persona: str | None = None
     title: str | None = None
+    strength: float | None = None
+    occasion: str | None = None
     about: str = ""
     included: list[str] = []
     excluded: list[str] = []
@@ -73,7 +84,24 @@ class SavedStory(pydantic.BaseModel):
     def read(cls, values: object, source: str) -> Self:
         """Returns a saved story, or refuses it by the name of its source."""
         saved: Self = parse(cls, values, source)
-        lists = [saved.sentences, saved.concepts, saved.tags, saved.captions or saved.photos]
+        lists = [saved.sentences, saved.concepts, saved.captions or saved.photos]
         if any(len(entries) != len(saved.photos) for entries in lists):
-            raise UserError(f"{source}: needs one entry for each photo in sentences, concepts, tags and any captions")
+            raise UserError(f"{source}: needs one entry for each photo in sentences, concepts and any captions")
+        if saved.text not in (None, " ".join(saved.sentences)):
+            _log.warning('%s: its "sentences" are used, and its "text", which differs from them, is not.', source)
+        saved.concepts = parse_plan(saved.concepts)
         return saved
+
+    def album(self, photos: Album | None, source: str) -> list[Photo]:
+        """Returns its own photos or those that are given, which go into the saved order if they have its names."""
+        paths = list(filter(None, self.photos))
+        if photos is None and len(paths) < len(self.photos):
+            raise UserError(f"{source}: names no file for some of its photos, so give them again")
+        album = list_album(paths if photos is None else photos)
+        if len(album) != len(self.photos):
+            raise UserError(f"{source}: is of {len(self.photos)} photos, and {len(album)} were given")
+        saved_names = [Path(path).name for path in paths]
+        by_name = {Path(photo).name: photo for photo in album if isinstance(photo, str | os.PathLike)}
+        if len(by_name) == len(album) and by_name.keys() == set(saved_names):
+            return [by_name[name] for name in saved_names]
+        return album

@@ -76,8 +76,9 @@ class Steering:
     def parse(cls, lexicon: Lexicon, include: Words, exclude: Words) -> Self:
         """Reads the two options, and refuses a word that is both wanted and unwanted."""
         excluded = {entry.phrase for entry in _entries(exclude, "exclude")}
-        if len(excluded) > MAX_EXCLUDED:
-            raise UserError(f"exclude takes at most {MAX_EXCLUDED} words, not {len(excluded)}")
+        count = len({lexicon.all_forms(phrase.lower())[0] for phrase in excluded})  # A word's forms count as one.
+        if count > MAX_EXCLUDED:
+            raise UserError(f"exclude takes at most {MAX_EXCLUDED} words, not {count}")
         excluded |= {form for phrase in excluded for form in lexicon.all_forms(phrase.lower())}
         included = _entries(include, "include")
         for phrase, _ in included:

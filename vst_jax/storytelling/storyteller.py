@@ -21,7 +21,7 @@ from vst_jax.storytelling.seeing import Vision
 from vst_jax.storytelling.steering import Words
 from vst_jax.text import prose
 from vst_jax.types.drafts import Drafts
-from vst_jax.types.options import NO_PERSONA, Options
+from vst_jax.types.options import MAX_INCLUDED, NO_PERSONA, Options
 from vst_jax.types.stories import Seen, StoryRecord
 
 
@@ -121,8 +121,9 @@ class Storyteller:
     ) -> Story:
         """Tells a story's album again, or mends some of its passages, without the work on its photos.
 
-        With `redo` or `typed`, the title and the other passages stay word for word. The story then keeps its voice, its
-        note, its plan and what it excluded too, unless they are given. Otherwise nothing is kept of the first telling.
+        With `redo` or `typed`, the title and the other passages stay word for word. The story then keeps its plan and
+        what it included, and also its voice, note and exclusions unless others are given. Without them, nothing is kept
+        of the first telling.
 
         Args:
             story: A story that this or a like model told.
@@ -143,10 +144,12 @@ class Storyteller:
             mending = Mending.parse(story, () if redo is None else redo, {} if typed is None else typed)
             options = AlbumOptions.to_mend(self._pipeline, story, mending, persona, seed, **keywords)
         [[new_story]] = self._tell([story.seen], options.with_plan(tau, plan, len(story.sentences)))
+        if options.mending and story.maps and tau is None:  # These are what the kept plan came from.
+            return dataclasses.replace(new_story, tags=story.tags, maps=story.maps)
         return new_story
 
     def reopen(self, saved: Mapping[str, object], photos: Album | None = None, source: str = "the story") -> Story:
-        """Returns the story that `Story.to_dict` gave, with any edits to it, so that it can be mended or shown.
+        """Returns the story that `Story.to_dict` gave, or an edited copy, so that it can be mended or shown.
 
         Args:
             saved: The saved story. Its photos are embedded again, and its captions are used as they are.
@@ -154,24 +157,21 @@ class Storyteller:
             source: What to call the story in a message about it, such as the name of its file.
         """
         story = SavedStory.read(saved, source)
-        if photos is None and None in story.photos:
-            raise UserError(f"{source}: names no file for some of its photos, so give them again")
-        album = list_album(list(filter(None, story.photos)) if photos is None else photos)
-        if len(album) != len(story.photos):
-            raise UserError(f"{source}: is of {len(story.photos)} photos, and {len(album)} were given")
+        seen = self._vision.see(story.album(photos, source), story.captions)
         unexplained = Story(
             sentences=story.sentences,
-            tags=story.tags,
+            tags=[],
             concepts=story.concepts,
             persona=story.persona,
             title=story.title,
             about=story.about,
             maps=None,
-            seen=self._vision.see(album, story.captions),
+            seen=dataclasses.replace(seen, occasion=prose.cleaned(story.occasion or "", source)),
             excluded=story.excluded,
             included=story.included,
+            strength=story.strength,
         )
-        return self.retell(unexplained, redo=())  # This writes nothing, and gives the story its maps.
+        return self.retell(unexplained, redo=())  # This writes nothing, and finds the tags and the maps.
 
     def _tell(self, albums: list[Seen], options: AlbumOptions) -> list[list[Story]]:
         """Returns the stories of each album. The windows of all albums are planned and written together."""
@@ -188,6 +188,8 @@ class Storyteller:
         mending = options.mending
         to_write = [place for place in seen.shown if not (mending and mending.kept[place])]
         included = options.steering.place(fits, to_write)
+        if mending:
+            included = [list(dict.fromkeys(new + old)) for new, old in zip(included, mending.included, strict=True)]
         tags = options.steering.lead_tags(self._tags(seen, fits, excluded), included)
         # The writer follows a caption or an occasion, and would stumble over a word of it that it may not write.
         captions = ["" if prose.mentions(caption, excluded) else caption for caption in seen.captions]
@@ -200,9 +202,9 @@ class Storyteller:
             window_options = Options(
                 seed=window.derive_seed(options.seed, places[0]),
                 persona=options.persona,
-                strength=options.strength,
+                strength=self._pipeline.recipe.decoding.strength if options.strength is None else options.strength,
                 about=options.about if window.opens_story and options.about else occasion,
-                included=[included[place] for place in places],
+                included=[included[place][:MAX_INCLUDED] if place in to_write else [] for place in places],
                 excluded=excluded,
                 kept=[mending.kept[place] for place in places] if mending else (),
                 rejected=[mending.rejected[place] for place in places] if mending else (),

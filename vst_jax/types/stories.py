@@ -12,7 +12,7 @@ from vst_jax.types.options import Concepts
 from vst_jax.types.plans import Maps
 from vst_jax.types.windows import Span, split_album
 
-_SAVED = "photos sentences text tags concepts persona title captions occasion about included excluded".split()
+_SAVED = "photos sentences text tags concepts persona strength title captions occasion about included excluded".split()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +52,7 @@ class StoryRecord:
     seen: Seen = dataclasses.field(repr=False, compare=False)
     excluded: list[str] = dataclasses.field(repr=False, compare=False)  # What the user kept out, in all its forms.
     included: list[str] = dataclasses.field(default_factory=list, repr=False, compare=False)  # What the user put in.
+    strength: float | None = dataclasses.field(default=None, repr=False, compare=False)  # That of the voice, if given.
 
     @property
     def photos(self) -> list[str | None]:

@@ -18,10 +18,13 @@ class Naming:
             # A name can often be spelled from the pieces of other words, so one with a capital must be known whole.
             return can_spell(word.lower()) and (word.lower() in lexicon.forms or not word[0].isupper())
 
-        self._in_note = names.names_in(options.about, is_common)
+        in_note = names.names_in(options.about, is_common)
+        # When a story is mended, a name is wanted only where it was, so one that the user typed over stays out.
+        replaced = " ".join(options.rejected)
+        self._wanted = [name for name in in_note if not options.kept or prose.mentions(replaced, [name])]
         included = (phrase for phrases in options.included for phrase in phrases)
         unusual = [phrase for phrase in included if not can_spell(phrase) or prose.mentions(phrase, names.STAND_INS)]
-        self._aliases = names.Aliases.of([*self._in_note, *unusual])
+        self._aliases = names.Aliases.of([*in_note, *unusual])
 
     def hidden(self, request: Request) -> Request:
         """Returns the request as the writer is to read it. It excludes the spare stand-ins, so no name is invented."""
@@ -42,7 +45,7 @@ class Naming:
     def count_missing(self, draft: Draft) -> int:
         """Returns the number of the note's names that a draft lacks."""
         text = " ".join(draft.passages)
-        return sum(not prose.mentions(text, [self._aliases.stand_ins[name]]) for name in self._in_note)
+        return sum(not prose.mentions(text, [self._aliases.stand_ins[name]]) for name in self._wanted)
 
     def finish(self, drafts: Sequence[Draft], min_drafts: int) -> list[Draft]:
         """Returns the drafts that lack the fewest names, and at least `min_drafts`, with the names put back."""
