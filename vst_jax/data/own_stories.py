@@ -1,14 +1,13 @@
 """Reads a user's own stories, which are JSON Lines of `{"photos": [...], "sentences": [...]}`."""
 
-import os
 import zlib
 from pathlib import Path
 
 from vst_jax.config import SPLITS
 from vst_jax.data.vist import VistStory
 from vst_jax.errors import UserError
-from vst_jax.photos.albums import MAX_PHOTOS
-from vst_jax.storage.files import PathLike, read_json_values
+from vst_jax.photos.albums import MAX_PHOTOS, typed_path
+from vst_jax.storage.files import PathLike, read_json_rows
 from vst_jax.text import prose, treebank
 from vst_jax.types.windows import split_album
 
@@ -20,8 +19,7 @@ def read(path: PathLike) -> tuple[dict[str, list[VistStory]], dict[str, Path]]:
 
     A photo's path is taken to be relative to the stories file.
     """
-    values = read_json_values(path)
-    rows = values[0] if len(values) == 1 and isinstance(values[0], list) else values
+    rows = read_json_rows(path)
     stories: dict[str, list[VistStory]] = {"train": []}
     files: dict[str, Path] = {}
     names_splits = any(isinstance(row, dict) and "split" in row for row in rows)
@@ -32,7 +30,7 @@ def read(path: PathLike) -> tuple[dict[str, list[VistStory]], dict[str, Path]]:
         if len(photos) != len(sentences) or not 1 <= len(photos) <= MAX_PHOTOS:
             counts = f"{len(photos)} photos and {len(sentences)} sentences"
             raise UserError(f"{where} has {counts}; it needs as many of each, from 1 to {MAX_PHOTOS}")
-        files |= {photo: Path(path).parent / _typed_path(photo) for photo in photos}
+        files |= {photo: typed_path(photo, path) for photo in photos}
         # Stories of the same photos are one album, and so stay in one split.
         album = zlib.crc32("\n".join(sorted(photos)).encode())
         is_held_out = not names_splits and album % _HELD_OUT == 0 and number > 1
@@ -56,11 +54,6 @@ def _windows(number: int, album: int, photos: list[str], passages: list[str]) ->
         )
         for places, roles in split_album(range(len(photos)))
     ]
-
-
-def _typed_path(photo: str) -> str:
-    """Expands a leading `~`. `Path.expanduser` would raise for `~IMG.jpg`, since no user has that name."""
-    return os.path.expanduser(photo.replace("\\", "/"))  # noqa: PTH111
 
 
 def _strings(row: object, key: str, where: str) -> list[str]:

@@ -36,6 +36,12 @@ def is_folder(item: object) -> TypeGuard[PathLike]:
     return isinstance(item, str | os.PathLike) and Path(item).is_dir()
 
 
+def typed_path(text: str, in_file: PathLike) -> Path:
+    """Returns a path that a user typed into a file, on any system. It is relative to that file, or starts with `~`."""
+    # `Path.expanduser` would raise for `~IMG.jpg`, since no user has that name.
+    return Path(in_file).parent / os.path.expanduser(text.replace("\\", "/"))  # noqa: PTH111
+
+
 def list_album(album: Album) -> list[Photo]:
     """Returns an album's photos in the order given.
 

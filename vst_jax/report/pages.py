@@ -51,12 +51,12 @@ def story_page(story: StoryRecord, others: Sequence[StoryRecord] = (), plain: bo
     for maps, (places, _) in zip(() if plain else story.window_maps, story.seen.spans, strict=False):
         windows.append(page_maps(maps, places))
         clique = set(map(maps.node, maps.clique))
-        for photo, place in enumerate(places):
+        for position, place in enumerate(places):
             planned = passages[place]["concepts"]
             passages[place].update(
-                colour=photo,
-                concepts=[word for word in planned if (photo, word) in clique],
-                added=[word for word in planned if (photo, word) not in clique],
+                colour=position,
+                concepts=[word for word in planned if (position, word) in clique],
+                added=[word for word in planned if (position, word) not in clique],
             )
     return _TEMPLATES.get_template("story.html").render(
         title=story.title,

@@ -116,6 +116,12 @@ def read_json_values(path: PathLike) -> list[Any]:
         raise UserError(f"{path}: not valid JSON or JSON Lines in Unicode ({error})") from error
 
 
+def read_json_rows(path: PathLike) -> list[Any]:
+    """Reads the lines of a JSON Lines file, or the items of a JSON file that holds one list."""
+    values = read_json_values(path)
+    return values[0] if len(values) == 1 and isinstance(values[0], list) else values
+
+
 def read_json(path: PathLike) -> Any:
     """Reads a file that must hold exactly one JSON value."""
     values = read_json_values(path)

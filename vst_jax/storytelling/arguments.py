@@ -29,7 +29,7 @@ class Keywords(TypedDict, total=False):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class AlbumOptions:
-    """The user's choices for one call, checked against a model. They apply to every album of that call."""
+    """The user's choices for an album, checked against a model."""
 
     seed: int
     samples: int

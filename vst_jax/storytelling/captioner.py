@@ -18,7 +18,7 @@ from vst_jax.decoding.processors import BannedTokens, NoRepeatNgram
 from vst_jax.decoding.rules import LogitProcessor, Rules, Vocabulary
 from vst_jax.decoding.sampling import Greedy
 from vst_jax.nn.cache import Cache
-from vst_jax.parallel.devices import for_backend, one_device
+from vst_jax.parallel.devices import Devices, for_backend, one_device
 from vst_jax.parallel.padding import padded
 from vst_jax.parallel.threads import thread_map
 from vst_jax.photos.reading import Photo, Preprocessor
@@ -37,13 +37,13 @@ _ACCELERATOR_SIZES = (8, 64)
 class Captioner:
     """Captions photos, greedily. Its weights are loaded when they are first needed."""
 
-    def __init__(self, config: CaptionerConfig, dtype: str) -> None:
+    def __init__(self, config: CaptionerConfig, dtype: str, devices: Devices | None = None) -> None:
         self._config = config
         self._model = pretrained.smolvlm(config.base, dtype)
         self._preprocessor = Preprocessor.load(self._model.folder)
         self._tokenizer = self._model.tokenizer()
         self._tokenizer.encode_special_tokens = False  # The template is made of them.
-        self._devices = one_device()
+        self._devices = devices or one_device()
         self._compiled_see = self._devices.compile_rows(self._see)
         self._compiled_write = self._devices.compile_rows(self._write)
 

@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -84,7 +84,7 @@ class SavedStory(pydantic.BaseModel):
     def read(cls, values: object, source: str) -> Self:
         """Returns a saved story, or refuses it by the name of its source."""
         saved: Self = parse(cls, values, source)
-        lists = [saved.sentences, saved.concepts, saved.captions or saved.photos]
+        lists: list[Sized] = [saved.sentences, saved.concepts, saved.captions or saved.photos]
         if any(len(entries) != len(saved.photos) for entries in lists):
             raise UserError(f"{source}: needs one entry for each photo in sentences, concepts and any captions")
         if saved.text not in (None, " ".join(saved.sentences)):

@@ -1,28 +1,42 @@
 """The public API. Each call sees its photos, and `Storyteller._tell` then selects, writes and chooses."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Never, Self, Unpack
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, Never, Self, Unpack
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from vst_jax.concepts import tagger
-from vst_jax.errors import UserError
+from vst_jax.errors import UserError, describe
 from vst_jax.formats.model_folder import STARTER
+from vst_jax.parallel.devices import Devices, for_backend
 from vst_jax.photos.albums import Album, list_album
+from vst_jax.photos.manifest import Entry
+from vst_jax.photos.reading import Photo
 from vst_jax.pipeline import Pipeline, Task
 from vst_jax.storage.files import PathLike
 from vst_jax.storytelling.arguments import AlbumOptions, Keywords
 from vst_jax.storytelling.choosing import Story, assemble, choose
 from vst_jax.storytelling.mending import Mending, SavedStory
 from vst_jax.storytelling.ranking import Ranker
-from vst_jax.storytelling.seeing import Vision
+from vst_jax.storytelling.seeing import Decoded, Vision
 from vst_jax.storytelling.steering import Words
 from vst_jax.text import prose
 from vst_jax.types.drafts import Drafts
 from vst_jax.types.options import MAX_INCLUDED, NO_PERSONA, Options
 from vst_jax.types.stories import Seen, StoryRecord
+
+# `tell_each` gives each device albums of about this many photos at a time.
+_CPU_BATCH_PHOTOS = 40
+_ACCELERATOR_BATCH_PHOTOS = 320
+
+
+class _Job(NamedTuple):
+    entry: Entry
+    album: Decoded
+    options: AlbumOptions
 
 
 class Storyteller:
@@ -30,7 +44,7 @@ class Storyteller:
 
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
-        self._vision = Vision(pipeline.folder, pipeline.lexicon, pipeline.writer.dtype)
+        self._vision = Vision(pipeline.folder, pipeline.lexicon, pipeline.writer.dtype, pipeline.devices)
         self._ranker = Ranker(pipeline.lexicon, pipeline.recipe)
 
     @classmethod
@@ -40,6 +54,7 @@ class Storyteller:
         *,
         selector: str | None = None,
         writer: str | None = None,
+        devices: Devices | None = None,
         **decoding: object,
     ) -> Self:
         """Opens a model folder, or the bundled model. Base models are fetched on first use.
@@ -48,10 +63,11 @@ class Storyteller:
             model: A model folder, or the name of a bundled model: "default", which None stands for too, or "fast".
             selector: The model's selector as `package.module:Class`, if it is not part of vst_jax.
             writer: The model's writer in the same form.
+            devices: Those to run on, such as `local_devices("jit")`. The default is this host's first.
             **decoding: Settings to use in place of the model's own, as in `method="beam"` or `temperature=0.9`.
         """
         folder = STARTER if model is None else model
-        return cls(Pipeline.load(folder, None, selector=selector, writer=writer, **decoding))
+        return cls(Pipeline.load(folder, devices, selector=selector, writer=writer, **decoding))
 
     @property
     def personas(self) -> list[str]:
@@ -83,7 +99,7 @@ class Storyteller:
             strength: How strong the voice is, from 0 to 4.
         """
         options = AlbumOptions.parse(self._pipeline, persona, seed, 1, include, exclude, strength, about, **unknown)
-        [[story]] = self._tell([self._vision.see(list_album(photos))], options)
+        [[story]] = self._tell([self._see(list_album(photos))], [options])
         return story
 
     def tell_many(
@@ -94,7 +110,43 @@ class Storyteller:
             raise UserError(f"tell_many takes a list of albums; for one album, such as {albums}, call tell")
         options = AlbumOptions.parse(self._pipeline, persona, seed, 1, **keywords)
         listed = [list_album(album) for album in albums]  # Any wrong name is found before the long work.
-        return [story for [story] in self._tell([self._vision.see(photos) for photos in listed], options)]
+        return [story for [story] in self._tell([self._see(photos) for photos in listed], [options] * len(listed))]
+
+    def tell_each(
+        self, entries: Iterable[Entry], persona: str | None = None, seed: int = 0, **keywords: Unpack[Keywords]
+    ) -> Iterator[tuple[Entry, Story | UserError]]:
+        """Yields each album with its story, or with the reason that it has none. A bad album stops no other.
+
+        Only a batch of albums is in memory at a time, and a bad one is yielded before the rest of its batch. The other
+        arguments are those of `tell`.
+        """
+        AlbumOptions.parse(self._pipeline, persona, seed, 1, **keywords)  # A mistake in these is no one album's.
+        room = for_backend(_CPU_BATCH_PHOTOS, _ACCELERATOR_BATCH_PHOTOS) * self._pipeline.devices.count
+        batch: list[_Job] = []
+        for entry in entries:
+            own: Keywords = keywords | {"about": entry.about} if entry.about else keywords
+            try:
+                options = AlbumOptions.parse(self._pipeline, entry.persona or persona, seed, 1, **own)
+                batch.append(_Job(entry, self._vision.decode(list_album(entry.photos)), options))
+            except (UserError, OSError) as error:
+                yield entry, UserError(describe(error))
+            if sum(len(job.album.photos) for job in batch) >= room:
+                yield from self._tell_batch(batch)
+                batch = []
+        yield from self._tell_batch(batch)
+
+    def _tell_batch(self, batch: list[_Job]) -> Iterator[tuple[Entry, Story | UserError]]:
+        """Tells a batch's albums together or, if that fails, one by one, to find those that cannot be told."""
+        albums = self._vision.see([job.album for job in batch]) if batch else []
+        try:
+            together = self._tell(albums, [job.options for job in batch])
+        except UserError:
+            together = []
+        for job, seen, stories in itertools.zip_longest(batch, albums, together):
+            try:
+                yield job.entry, (stories or self._tell([seen], [job.options])[0])[0]
+            except UserError as error:
+                yield job.entry, error
 
     def tell_samples(
         self, photos: Album, samples: int, persona: str | None = None, seed: int = 0, **keywords: Unpack[Keywords]
@@ -104,7 +156,7 @@ class Storyteller:
         If the model cannot write that many, some are repeated. The other arguments are those of `tell`.
         """
         options = AlbumOptions.parse(self._pipeline, persona, seed, samples, **keywords)
-        [stories] = self._tell([self._vision.see(list_album(photos))], options)
+        [stories] = self._tell([self._see(list_album(photos))], [options])
         return stories
 
     def retell(
@@ -143,7 +195,7 @@ class Storyteller:
         else:
             mending = Mending.parse(story, () if redo is None else redo, {} if typed is None else typed)
             options = AlbumOptions.to_mend(self._pipeline, story, mending, persona, seed, **keywords)
-        [[new_story]] = self._tell([story.seen], options.with_plan(tau, plan, len(story.sentences)))
+        [[new_story]] = self._tell([story.seen], [options.with_plan(tau, plan, len(story.sentences))])
         if options.mending and story.maps and tau is None:  # These are what the kept plan came from.
             return dataclasses.replace(new_story, tags=story.tags, maps=story.maps)
         return new_story
@@ -157,7 +209,7 @@ class Storyteller:
             source: What to call the story in a message about it, such as the name of its file.
         """
         story = SavedStory.read(saved, source)
-        seen = self._vision.see(story.album(photos, source), story.captions)
+        seen = self._see(story.album(photos, source), story.captions)
         unexplained = Story(
             sentences=story.sentences,
             tags=[],
@@ -173,11 +225,17 @@ class Storyteller:
         )
         return self.retell(unexplained, redo=())  # This writes nothing, and finds the tags and the maps.
 
-    def _tell(self, albums: list[Seen], options: AlbumOptions) -> list[list[Story]]:
+    def _see(self, photos: list[Photo], known_captions: Sequence[str] = ()) -> Seen:
+        [seen] = self._vision.see([self._vision.decode(photos, known_captions)])
+        return seen
+
+    def _tell(self, albums: list[Seen], all_options: list[AlbumOptions]) -> list[list[Story]]:
         """Returns the stories of each album. The windows of all albums are planned and written together."""
-        tasks = (task for seen in albums for task in self._tasks(seen, options))
-        all_drafts = self._pipeline.run(tasks, options.samples)  # This selects each window's plan, and writes from it.
-        return [self._choose(seen, [next(all_drafts) for _ in seen.spans], options) for seen in albums]
+        pairs = list(zip(albums, all_options, strict=True))
+        tasks = (task for seen, options in pairs for task in self._tasks(seen, options))
+        samples = max((options.samples for options in all_options), default=1)
+        all_drafts = self._pipeline.run(tasks, samples)  # This selects each window's plan, and writes from it.
+        return [self._choose(seen, [next(all_drafts) for _ in seen.spans], options) for seen, options in pairs]
 
     def _tasks(self, seen: Seen, options: AlbumOptions) -> list[Task]:
         """Tags an album's photos, cuts it into windows of at most five, and expands their tags into candidates."""
