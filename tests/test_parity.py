@@ -164,7 +164,7 @@ def test_the_captioner_from_end_to_end(name):
     import transformers
 
     photo = Image.fromarray(skimage.data.astronaut())  # It is 512 pixels a side, so neither side resizes it.
-    config = CaptionerConfig(base=name, banned=(), max_tokens=60, no_repeat_ngram=60)
+    config = CaptionerConfig(base=name, banned=(), max_tokens=60, no_repeat_ngram=60, clause_words=60)
     processor = transformers.AutoProcessor.from_pretrained(name)
     message = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": config.question}]}
     prompt = processor.apply_chat_template([message], add_generation_prompt=True)

@@ -21,7 +21,7 @@ from vst_jax.data.dataset import Prepared
 from vst_jax.data.prepare import prepare
 from vst_jax.personas.story_voices import VOICES
 from vst_jax.storage.files import read_json, write_json
-from vst_jax.storytelling.captioner import Captioner
+from vst_jax.storytelling.captioner import Captioner, main_clause
 from vst_jax.text import names, prose
 from vst_jax.training import smoke
 from vst_jax.training.train import train
@@ -268,6 +268,11 @@ def test_the_commands_show_the_title_the_captions_and_the_voices(trained, album,
 def test_a_note_that_cannot_come_into_a_story_is_refused(teller, keywords, message):
     with pytest.raises(UserError, match=message):
         teller.tell(photos_of(BEACH), **keywords)
+
+
+def test_a_caption_loses_its_tail_but_not_its_list():
+    assert main_clause("A man, woman and child sit, one with a cup, and", 5) == "A man, woman and child sit"
+    assert main_clause("A man, woman and child hold 1,000 cups.", 5) == "A man, woman and child hold 1,000 cups."
 
 
 def test_a_model_that_learned_no_notes_refuses_one(model, album):

@@ -20,6 +20,9 @@ class CaptionerConfig(Settings):
     banned: tuple[str, ...] = (*_WORDY_OPENINGS, " image", " say", " says", " reads", ' "')
     max_tokens: PositiveInt = 22
     no_repeat_ngram: PositiveInt = 4  # No run of this many tokens comes twice.
+    # A caption is cut at the first comma after this many words. What follows one, as in ", some of them holding ...",
+    # is where it errs most.
+    clause_words: PositiveInt = 5
     seeds: NonNegativeInt = 3  # This many of a caption's words lead its photo's tags, and so seed the graph.
 
 

@@ -1,6 +1,7 @@
 """Says in a sentence what each photo shows, with SmolVLM on the one decoding loop."""
 
 import functools
+import re
 from collections.abc import Sequence
 
 import jax
@@ -34,6 +35,11 @@ _CPU_WRITING_SIZES = (5, 16)
 _ACCELERATOR_SIZES = (8, 64)
 
 
+def main_clause(text: str, min_words: int) -> str:
+    """Returns a text up to its first comma that follows `min_words` words. An earlier one is mostly in a list."""
+    return re.sub(rf"^((?:\S+ ){{{min_words - 1},}}?\S+), .*", r"\1", text)
+
+
 class Captioner:
     """Captions photos, greedily. Its weights are loaded when they are first needed."""
 
@@ -56,7 +62,8 @@ class Captioner:
         writing_sizes = for_backend(_CPU_WRITING_SIZES, _ACCELERATOR_SIZES)
         embeddings = self._devices.map_rows(self._compiled_see, self._params, pixels, seeing_sizes)
         rows = np.asarray(self._devices.map_rows(self._compiled_write, self._params, embeddings, writing_sizes))
-        captions = [prose.finish(self._tokenizer.decode(row[row >= 0].tolist())) for row in rows]
+        texts = (self._tokenizer.decode(row[row >= 0].tolist()).strip() for row in rows)
+        captions = [prose.finish(main_clause(text, self._config.clause_words)) for text in texts]
         return ["" if safety.offends(caption) else caption for caption in captions]
 
     @functools.cached_property
