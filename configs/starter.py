@@ -58,10 +58,8 @@ def get_config() -> Recipe:
         method="beam",
         beams=6,
         beam_noise=0.2,
-        no_repeat_ngram=3,
-        repeat_penalty=3.0,
-        # The writer begins "so ... that we could hardly ..." far more often than it can finish it with sense.
-        avoided=("hardly", "was so", "were so", "so much", "so many"),
+        no_repeat_ngram=4,
+        repeat_penalty=1.0,
         min_passage_words=1,
         placeholders=False,
         dtype="bfloat16",

@@ -79,7 +79,7 @@ def test_it_learns_to_name_each_photos_thing_and_can_be_steered(recipe, data, mo
     recipe.selector = dataclasses.replace(recipe.selector, start_from=str(model / "selector.safetensors"))
     recipe.selector.schedule.epochs = 0.0
     recipe.writer.projection_schedule.epochs = 0.0
-    recipe.writer.schedule = Schedule(20.0, 16, 4e-3, validate_every=20.0)
+    recipe.writer.schedule = Schedule(40.0, 16, 4e-3, validate_every=40.0)
     teller = Storyteller.load(train(recipe, data, tmp_path), method="beam")
     things = ["wave", "shell", "crab", "towel", "kite"]
     story = teller.tell(photos_of(things))

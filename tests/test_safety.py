@@ -44,7 +44,9 @@ def released_personas():
 
 def test_the_bundled_model_learned_from_no_utterance_and_has_only_allowed_voices(starter):
     personas = Personas.from_part(starter.parts["personas"])
-    assert (starter.recipe.data.image_chat, starter.recipe.writer.start_from) == (False, "")
+    assert not starter.recipe.data.image_chat
+    # These include the albums of any model that it started from, and each that knew Image-Chat had VIST's own.
+    assert {album.partition("-")[0] for album in starter.trained_albums} == {"written"}
     assert allow_list.ALLOWED.issuperset(trait for traits in personas.traits for trait in traits)
     assert personas.offered == personas.names
 

@@ -244,14 +244,14 @@ class PretrainedWriter[Config: PretrainedWriterConfig, Encoding](
         return processors
 
     def _avoided(self, options: Options) -> Sequence[str]:
-        """Returns what to ban beside the user's words: the settings' phrases or, in a voice, the voice's own name.
+        """Returns what to ban beside the user's words, which in a voice is the voice's own name.
 
         Guidance would raise that name most of all: "we had a patriotic dinner". A name of several tokens stays free, or
         "deadpan" would be cut to "dead". So does one that the user includes.
         """
         voice = self._prompts.voice(options)
         if voice == NO_PERSONA:
-            return self.environment.recipe.decoding.avoided
+            return []
         name = self.personas.names[voice]
         is_included = any(prose.mentions(phrase, [name]) for phrases in options.included for phrase in phrases)
         return [name] if len(self._outputs.encode(name)) == 1 and not is_included else []
