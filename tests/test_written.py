@@ -20,6 +20,7 @@ from vst_jax.data.corpus import Sources
 from vst_jax.data.dataset import Prepared
 from vst_jax.data.prepare import prepare
 from vst_jax.personas.story_voices import VOICES
+from vst_jax.pipeline import Pipeline
 from vst_jax.storage.files import read_json, write_json
 from vst_jax.storytelling.captioner import Captioner, main_clause
 from vst_jax.text import names, prose
@@ -220,12 +221,22 @@ def test_a_mended_story_keeps_its_title_its_voice_and_its_names(teller):
 
 
 @pytest.mark.slow
-def test_the_writer_follows_the_occasion_unless_it_has_a_note(teller, monkeypatch):
+def test_the_writer_reads_the_occasion_unless_it_has_a_note_or_that_is_excluded(teller, monkeypatch):
+    notes = []
+    drafts = Pipeline._drafts
+
+    def noting(self, requests, *others):
+        notes.extend(request.options.about for request in requests)
+        return drafts(self, requests, *others)
+
+    monkeypatch.setattr(Pipeline, "_drafts", noting)
     monkeypatch.setattr(Occasions, "guess", lambda self, *_: self.names[1])
     story = teller.tell(photos_of(BEACH))
-    assert (story.occasion, story.sentences[0]) == ("we noticed", "We noticed the wave.")
+    assert story.occasion == "we noticed"
     assert "we noticed" in report.story_page(story)
-    assert teller.retell(story, about="we liked").sentences[0] == "We liked the wave."
+    teller.retell(story, about="saw Priya")
+    teller.retell(story, exclude="noticed")
+    assert notes == ["we noticed", "saw Priya", ""]
 
 
 @pytest.mark.slow

@@ -18,12 +18,16 @@ class Naming:
             # A name can often be spelled from the pieces of other words, so one with a capital must be known whole.
             return can_spell(word.lower()) and (word.lower() in lexicon.forms or not word[0].isupper())
 
+        def needs_stand_in(phrase: str) -> bool:
+            # The full stop of "St. Louis" would pass for the end of a sentence.
+            return not can_spell(phrase) or "." in phrase or prose.mentions(phrase, names.STAND_INS)
+
         in_note = names.names_in(options.about, is_common)
         # When a story is mended, a name is wanted only where it was, so one that the user typed over stays out.
         replaced = " ".join(options.rejected)
         self._wanted = [name for name in in_note if not options.kept or prose.mentions(replaced, [name])]
         included = (phrase for phrases in options.included for phrase in phrases)
-        unusual = [phrase for phrase in included if not can_spell(phrase) or prose.mentions(phrase, names.STAND_INS)]
+        unusual = list(filter(needs_stand_in, included))
         self._aliases = names.Aliases.of([*in_note, *unusual])
 
     def hidden(self, request: Request) -> Request:
