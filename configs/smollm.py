@@ -3,8 +3,8 @@
     vst prepare --config starter --data DATA --vist VIST --written corpus/simple.jsonl
     vst train --config smollm --data DATA --workdir RUN
 
-`smollm:1.7B` and `smollm:135M` take SmolLM2's other sizes. A story takes about eight times as long to learn as with BART.
-This recipe has run for a few steps, and not to its end.
+`smollm:1.7B` and `smollm:135M` take SmolLM2's other sizes. A story takes about eight times as long to learn as with
+BART. This recipe has run for a few steps, and not to its end.
 """
 
 from vst_jax.config import Recipe

@@ -244,7 +244,7 @@ def test_concept_noise_has_the_papers_rates_and_replaces_by_near_words(prepared)
 
 @pytest.mark.parametrize("name", recipes.names())
 def test_every_recipe_is_valid_and_survives_json(name):
-    for size in [""] if name in ("default", "smoke", "finetune", "starter") else [":paper", ":slice"]:
+    for size in [""] if name in ("default", "smoke", "finetune", "starter", "smollm") else [":paper", ":slice"]:
         recipe = recipes.load(name + size)
         recipe.validated()
         stored = json.dumps(dataclasses.asdict(recipe))
