@@ -6,7 +6,6 @@ Tells one story, with a passage for each photo. Several folders get a story each
 With --keep, it mends a story that --json printed. With --each, it tells many albums into one file."""
 
 import contextlib
-import functools
 import json
 from typing import TYPE_CHECKING, Any
 
@@ -131,15 +130,16 @@ def _tell_each(given: _Flags) -> None:
     out = required(given.out)
     entries = list_entries(required(given.each))
     teller = given.storyteller()
-    tell_each = functools.partial(
-        teller.tell_each, persona=given.persona.value, seed=given.seed.value, **given.keywords
-    )
-    list(tell_each([]))  # A wrong flag is refused before --overwrite empties the file.
+    persona = given.persona.value
+    seed = given.seed.value
+    # A wrong flag is refused before --overwrite empties the file.
+    list(teller.tell_each([], persona, seed, **given.keywords))
     failures = []
     with result_lines.continued(out, "sentences", given.overwrite.value) as lines:
         to_tell = [entry for entry in entries if entry.id not in lines.done]
         done = len(entries) - len(to_tell)
-        for entry, result in tqdm(tell_each(to_tell), "telling", len(entries), initial=done, unit=" albums"):
+        results = teller.tell_each(to_tell, persona, seed, **given.keywords)
+        for entry, result in tqdm(results, "telling", len(entries), initial=done, unit=" albums"):
             if isinstance(result, UserError):
                 failures.append(f"{entry.id}: {result}")
                 lines.add(entry.id, {"error": str(result)})
