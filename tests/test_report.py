@@ -132,6 +132,7 @@ def test_a_story_is_told_again_with_another_tau_or_plan_and_no_photo_work(teller
     higher = teller.retell(story, tau=weights[-8]).maps
     largest = max(map(len, nx.find_cliques(report.to_networkx(higher))))
     assert 2 <= len(higher.clique) == largest < len(story.maps.clique)
+    assert len(teller.retell(story, tau=1.0).maps.clique) == 2
     assert teller.retell(story, plan=["boat, kite", [], [], [], ["crab"]]).concepts == [
         ["boat", "kite"],
         [],

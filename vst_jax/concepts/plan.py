@@ -36,7 +36,8 @@ def clique_plan(
         m_c: The map between concepts.
         m_i: The map between photos and their concepts.
         config: The search's settings. Its sizes are for five photos, and shrink for fewer.
-        tau: If this is given, the plan is the best of the largest cliques at that threshold.
+        tau: If this is given, the plan is the best of the largest cliques at that threshold. One above the
+            strongest pair gives that pair.
     """
     if not (np.isfinite(m_i).all() and np.isfinite(m_c).all()):
         raise UserError("the correlation maps hold NaN or infinity; the selector's weights or its input are damaged")
@@ -50,7 +51,8 @@ def clique_plan(
     if tau is None:
         result = cliques.search(m_c, node_chances, dataclasses.replace(config, min_size=min_size, max_size=max_size))
     else:
-        result = largest_cliques(m_c, node_chances, config, tau)
+        pairs = np.triu(m_c[np.ix_(eligible.ravel(), eligible.ravel())], 1)
+        result = largest_cliques(m_c, node_chances, config, min(tau, float(pairs.max(initial=0)) or tau))
 
     picked = np.zeros(m_i.shape, bool)
     if result.cliques:
