@@ -1,6 +1,6 @@
 """Makes up albums, as windows of the bundled model and as photo files."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +36,12 @@ def windows(model: Pipeline, stories: int) -> list[Window]:
 def tasks(windows: Sequence[Window]) -> list[Task]:
     """Returns the task of telling each window with the seed 0, and no other option."""
     return [Task(window, Options(seed=window.derive_seed(0))) for window in windows]
+
+
+def touch(files: Iterable[str]) -> None:
+    """Makes photo files pass for new ones, or telling them again would take their features from the cache."""
+    for file in files:
+        Path(file).touch()
 
 
 def photo_files(folder: str, count: int, size: tuple[int, int]) -> list[str]:

@@ -25,6 +25,7 @@ class Command:
 
     def run(self) -> bytes:
         """Runs the command to its end, and returns what it printed."""
+        albums.touch(argument for argument in self._argv if argument.endswith(".jpg"))
         return subprocess.run(self._argv, capture_output=True, check=True).stdout
 
 

@@ -25,6 +25,7 @@ class Ours:
 
     def tell(self, photos: list[list[str]], _tokens: int) -> list[str]:
         """Returns a story for each album of files. Only the peer is told how long to make it."""
+        albums.touch(file for album in photos for file in album)
         return [story.text for story in self._teller.tell_many(photos)]
 
 

@@ -11,6 +11,7 @@ from PIL import ExifTags, Image, ImageEnhance, PngImagePlugin
 from vst_jax import UserError
 from vst_jax.data import photo_files
 from vst_jax.photos.albums import list_album
+from vst_jax.photos.folders import read_folder
 from vst_jax.storage.files import write_json
 
 COFFEE, CAT = (Image.fromarray(photo()).resize((96, 64)) for photo in (skimage.data.coffee, skimage.data.chelsea))
@@ -37,7 +38,7 @@ def save(path, clock=None, zone=None, picture=COFFEE, tags=None, **options):
 
 
 def names(folder):
-    return [path.name for path in list_album(folder)]
+    return [path.name for path in read_folder(folder).shots]
 
 
 def test_a_folder_is_in_capture_order_without_what_is_no_photo_and_named_files_keep_their_order(folder, caplog):
@@ -110,14 +111,35 @@ def test_other_shots_with_like_names_all_stay(folder):
     assert {path.name for path in folder.iterdir()} - set(names(folder)) == {"1_thumb.jpg"}
 
 
-def test_the_limit_counts_shots(folder):
-    for number in range(50):
-        save(folder / f"{number}.jpg")
-        save(folder / f"{number}-edited.jpg")
-    assert len(names(folder)) == 50
-    save(folder / "50.jpg")
-    with pytest.raises(UserError, match="more than 50 photos"):
+def test_the_limit_counts_shots_and_is_found_before_any_is_opened(folder):
+    first = save(folder / "0.jpg", picture=COFFEE.resize((4, 4)))
+    os.link(first, folder / "0-edited.jpg")
+    (folder / "more").mkdir()
+    for number in range(1, 5000):
+        os.link(first, folder / f"more/{number}.jpg")
+    assert len(names(folder)) == 5000
+    (folder / "empty.jpg").touch()
+    with pytest.raises(UserError, match="more than 5,000 photos"):
         list_album(folder)
+
+
+def test_subfolders_are_merged_by_time_each_with_its_own_sidecars_and_copies(folder):
+    for hour, subfolder in enumerate(["b", "a/deep"]):
+        save(folder / subfolder / "1.jpg")
+        write_json(folder / subfolder / "1.jpg.json", {"photoTakenTime": {"timestamp": 1714521600 + 7200 * hour}})
+    save(folder / "2.jpg", "01:00:00")
+    for hidden in (".thumbnails", "@eaDir"):
+        save(folder / hidden / "3.jpg")
+    (folder / "loop").symlink_to(folder)
+    assert read_folder(folder).shots == [folder / name for name in ("b/1.jpg", "2.jpg", "a/deep/1.jpg")]
+
+
+def test_an_evening_goes_on_past_midnight(folder):
+    for name, clock in [("2", "01 23:00:00"), ("3", "02 01:30:00"), ("4", "02 07:00:00")]:
+        save(folder / f"{name}.jpg", f"2024:05:{clock}")
+    for untimed in ("1", "5"):
+        save(folder / f"{untimed}.jpg")
+    assert [day.day for day in read_folder(folder).days().values()] == [1, 1, 1, 2, 2]
 
 
 def test_photos_with_no_time_leave_the_others_in_order(folder, caplog):

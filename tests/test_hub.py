@@ -4,12 +4,14 @@ import hashlib
 import re
 import shutil
 import socket
+from urllib.parse import unquote
 
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import ModelCard, constants
 
+from tests.processes import contents
 from tests.servers import Handler, serving
-from vst_jax import UserError
+from vst_jax import Storyteller, UserError
 from vst_jax.backbones import hub, pretrained
 from vst_jax.formats.model_folder import ModelFolder
 
@@ -21,14 +23,16 @@ class Hub(Handler):
 
     def do_GET(self):
         self.server.asked.append(self.path)
-        route = re.match(r"(?:/api/models)?/lab/bart/(?:revision|resolve)/(\w+)/?([^?]*)", self.path)
+        route = re.match(r"(?:/api/models)?/lab/bart/(?:revision|resolve|tree)/(\w+)/?([^?]*)", self.path)
         if not route:
             return self.reply(status=407 if "proxied" in self.path else 404)
         commit = self.server.main if route[1] == "main" else route[1]
         files = self.server.commits[commit]
+        if "/tree/" in self.path:
+            return self.reply([{"type": "file", "path": name, "size": len(files[name]), "oid": OLD} for name in files])
         if not route[2]:
             return self.reply({"id": "lab/bart", "sha": commit, "siblings": [{"rfilename": name} for name in files]})
-        data = files[route[2]]
+        data = files[unquote(route[2])]
         headers = {"X_Repo_Commit": commit, "ETag": hashlib.sha1(data).hexdigest(), "Content_Length": len(data)}
         return self.reply(data * (self.command == "GET"), **headers)
 
@@ -63,6 +67,34 @@ def test_a_stored_model_keeps_its_revision_when_the_hub_moves_on(server, model, 
     shutil.rmtree(tmp_path / "hub")
     name = ModelFolder.load(tmp_path / "model").recipe.writer.base
     assert (name, pretrained.bart(name).folder.name) == (f"lab/bart@{OLD}", OLD)
+
+
+def test_a_model_on_the_hub_tells_what_its_folder_does_and_a_mistyped_path_is_not_sent(
+    server, model, album, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    server.commits[NEW] = contents(model) | {"code.py": b"raise SystemExit"}
+    assert Storyteller.load(f"lab/bart@{NEW}").tell(album) == Storyteller.load(model).tell(album)
+    assert not any("code.py" in path for path in server.asked)
+    with pytest.raises(UserError, match="lab/none: is not a model folder, and was not fetched"):
+        Storyteller.load("lab/none")
+    server.asked.clear()
+    (tmp_path / "lab").mkdir()
+    with pytest.raises(UserError, match="lab/bart"):
+        Storyteller.load("lab/bart")
+    assert not server.asked
+
+
+def test_a_model_folder_has_a_card_that_the_hub_reads_and_a_users_own_card_stays(model, tmp_path):
+    card = ModelCard.load(model / "README.md")
+    assert card.data.library_name == "vst_jax"
+    assert all(text in card.text for text in ("| selector | `mcsm` |", "384"))
+    assert str(model.parent.parent) not in card.text
+    copy = shutil.copytree(model, tmp_path / "model")
+    (copy / "README.md").write_text("My own card")
+    for _ in range(2):
+        ModelFolder.load(model).save(copy)
+        assert (copy / "README.md").read_text() == "My own card"
 
 
 def test_a_known_name_stands_for_its_pinned_revision(server, monkeypatch):

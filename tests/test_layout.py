@@ -8,8 +8,9 @@ ROOT = Path(vst_jax.__file__).parent
 SOURCES = sorted(ROOT.rglob("*.py"))
 # A module may import from its own entry, and from those after it.
 ORDER = """
-__main__ cli configs papers inspection training generation storytelling pipeline selectors writers report evaluation
-data personas components concepts decoding formats backbones nn parallel recipes types config text photos storage errors
+__main__ cli serve configs papers inspection training generation storytelling pipeline selectors writers report
+evaluation data personas components concepts decoding formats backbones nn parallel recipes types config text
+photos storage errors
 """.split()
 
 

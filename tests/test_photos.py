@@ -16,6 +16,7 @@ from PIL import ExifTags, Image, ImageCms, PngImagePlugin
 
 from vst_jax import UserError
 from vst_jax.photos.albums import list_album
+from vst_jax.photos.folders import read_folder
 from vst_jax.photos.reading import Preprocessor
 
 PICTURE = Image.fromarray(skimage.data.coffee()).resize((300, 200))
@@ -60,7 +61,7 @@ def test_a_turned_photo_is_upright(tmp_path, orientation, suffix):
 )
 def test_one_picture_in_any_format_gives_the_same_pixels(tmp_path, name, mode, options):
     PICTURE.convert(mode).save(tmp_path / name, **options)
-    (found,) = list_album(tmp_path)
+    (found,) = read_folder(tmp_path).shots
     assert distance(found) < 3
 
 
@@ -139,7 +140,7 @@ def test_a_png_with_megabytes_of_metadata_opens(tmp_path):
     (text := PngImagePlugin.PngInfo()).add_itxt("XML:com.adobe.xmp", " " * 3_000_000, zip=True)
     PICTURE.save(tmp_path / "a.png", pnginfo=text)
     PICTURE.save(tmp_path / "b.png", icc_profile=bytes(3_000_000))
-    assert list(map(distance, list_album(tmp_path))) == [0, 0]
+    assert list(map(distance, read_folder(tmp_path).shots)) == [0, 0]
 
 
 @pytest.mark.parametrize("transfer", [16, 18], ids=["PQ", "HLG"])

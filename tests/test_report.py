@@ -5,7 +5,6 @@ import dataclasses
 import html
 import io
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -15,6 +14,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
+from tests.browser import CHROMIUM, QUIET, needs_chromium
 from vst_jax import Inspector, Storyteller, UserError, report
 from vst_jax.cli.main import run
 from vst_jax.report.page_maps import page_maps
@@ -208,7 +208,7 @@ def test_the_gallery_has_each_albums_photos_and_references(model, data, prepared
     assert all(f"<li>{' '.join(example.passages)}</li>" in page for example in prepared.split("test"))
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+@needs_chromium
 def test_the_page_works_in_a_browser_at_a_phones_width_and_text_stays_text(story, album, tmp_path):
     photo = shutil.copy(album[0], tmp_path / f"{HOSTILE.replace('/', '')}.png")
     candidates = [[word + HOSTILE for word in words] for words in story.maps.candidates]
@@ -220,23 +220,7 @@ def test_the_page_works_in_a_browser_at_a_phones_width_and_text_stays_text(story
         story, sentences=[HOSTILE] * 5, tags=[[HOSTILE]] * 5, persona=HOSTILE, maps=maps, seen=seen
     )
     (tmp_path / "a.html").write_text(report.story_page(hostile).replace("</body>", f"{PROBE}</body>"), encoding="utf-8")
-    quiet = [
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        "--disable-quic",
-        "--no-first-run",
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-    ]
-    command = [
-        "chromium",
-        "--headless",
-        "--disable-gpu",
-        *quiet,
-        f"--user-data-dir={tmp_path}/profile",
-        "--window-size=390,800",
-    ]
-    command += ["--no-sandbox"] * (os.geteuid() == 0)
+    command = [CHROMIUM, "--headless", *QUIET, f"--user-data-dir={tmp_path}/profile", "--window-size=390,800"]
     page = subprocess.run(
         [*command, "--dump-dom", (tmp_path / "a.html").as_uri()], capture_output=True, text=True, timeout=120
     ).stdout

@@ -1,6 +1,8 @@
 import dataclasses
 import functools
 import json
+import math
+import shutil
 import signal
 from unittest import mock
 
@@ -13,9 +15,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tensorboardX.proto.event_pb2 import Event
 
-from tests.processes import Processes, metrics
+from tests.processes import SHORT, Processes, contents, metrics
 from vst_jax import Storyteller, UserError, recipes
 from vst_jax.backbones import pretrained
+from vst_jax.cli.main import run
 from vst_jax.components import Environment
 from vst_jax.config import Recipe, Schedule
 from vst_jax.config.settings import parse
@@ -186,6 +189,34 @@ def test_a_workdir_is_kept_from_other_recipes_other_runs_and_strangers(short, mo
     (tmp_path / "model").mkdir()
     with pytest.raises(UserError, match="model: is not from a run"):
         train(short, data, tmp_path)
+
+
+@pytest.mark.parametrize(("stories", "steps"), [(1, 24), (25, 24), (300, 76), (3000, 750)])
+def test_tuning_takes_enough_steps_for_little_data_and_two_passes_over_much(stories, steps):
+    schedule = recipes.load("finetune").writer.schedule
+    steps_per_epoch = math.ceil(stories / schedule.batch_size)
+    assert schedule.epoch_count(steps_per_epoch) * steps_per_epoch == steps
+
+
+@pytest.mark.slow
+def test_a_finished_run_goes_on_with_more_epochs_of_the_writer_and_with_no_other_change(
+    short_run, data, tmp_path, capsys
+):
+    workdir = shutil.copytree(short_run, tmp_path / "run")
+    command = ["train", *SHORT, f"--data={data}", f"--workdir={workdir}"]
+    assert run([*command, "--config.writer.schedule.epochs=4", "--config.writer.schedule.warmup=0.5"]) == 2
+    assert run([*command, "--config.selector.schedule.epochs=4"]) == 2
+    assert contents(workdir) == contents(short_run)
+
+    assert run([*command, "--config.writer.schedule.epochs=4"]) == 0
+    before = metrics(short_run)
+    after = metrics(workdir)
+    assert after[: len(before)] == before
+    assert [row["step"] for row in after[len(before) :]] == list(range(11, 21))
+    assert after[-1]["val_loss"] < before[-1]["val_loss"]
+    assert (workdir / "model/writer.safetensors").read_bytes() != (short_run / "model/writer.safetensors").read_bytes()
+    assert run(command) == 2
+    assert "epochs was 4.0 and is now 2.0" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("kind", "setting"), [("ssm", "picks"), ("rand", "picks"), ("c_attn", "threshold")])

@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,19 @@ def locate(name: str, *needed: str) -> Path:
             f"base model {name}: not a folder, not whole in the cache, and not fetched from the Hugging Face hub "
             f"({_cause(error)}); run `hf download {repository} --revision {revision}` with a network, or set "
             f"VST_JAX_MODELS to a folder that holds {Path(repository).name}/"
+        ) from error
+
+
+def snapshot(name: str, patterns: Sequence[str]) -> Path:
+    """Returns a cached copy of the files of `NAME` or `NAME@REVISION` that fit some patterns, at any depth."""
+    from huggingface_hub import snapshot_download
+
+    repository, revision = _split(name)
+    try:
+        return Path(snapshot_download(repository, revision=revision, allow_patterns=list(patterns)))
+    except Exception as error:  # The hub client's errors, and its HTTP library's, share no base class.
+        raise UserError(
+            f"{name}: is not a model folder, and was not fetched from the Hugging Face hub ({_cause(error)})"
         ) from error
 
 

@@ -13,6 +13,7 @@ from vst_jax.errors import Stopped, UserError, describe, printable
 
 VERBS = {
     "tell": "tell a story for your photos",
+    "serve": "pick photos, tell their story and mend it, on a local page",
     "voices": "list the voices that a story can be told in",
     "download": "fetch VIST's text, ConceptNet and Image-Chat",
     "prepare": "turn VIST's files into training data",

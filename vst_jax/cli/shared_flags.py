@@ -1,6 +1,7 @@
 """The groups of flags that several verbs have."""
 
 import contextlib
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from absl import flags
@@ -8,9 +9,10 @@ from absl import flags
 from vst_jax.errors import UserError
 
 if TYPE_CHECKING:
+    from vst_jax import Storyteller
     from vst_jax.data.corpus import Sources
 
-_MODEL_HELP = "A model folder, or a bundled model: default, or fast, which has no captioner."
+_MODEL_HELP = "A model folder, its id on the hub, or a bundled model: default, or fast, which has no captioner."
 _SOURCES = {
     "vist": "VIST's folder, with sis/ and, for captions, dii/.",
     "stories": 'In place of --vist, JSON Lines of {"photos": [...], "sentences": [...]}.',
@@ -62,6 +64,16 @@ class ModelFlags:
         permission = "The model's {} as package.module:Class, if it is not part of vst_jax. This allows importing it."
         self.selector = flags.DEFINE_string("config.selector.kind", None, permission.format("selector"), values)
         self.writer = flags.DEFINE_string("config.writer.kind", None, permission.format("writer"), values)
+
+    def storyteller(self, decoding: Mapping[str, object], on_all_devices: bool = False) -> "Storyteller":
+        """Loads JAX and the model, with some settings of decoding changed, on one of this host's devices or on all."""
+        from vst_jax import Storyteller
+        from vst_jax.parallel.devices import local_devices
+
+        devices = local_devices("jit") if on_all_devices else None
+        return Storyteller.load(
+            self.folder.value, selector=self.selector.value, writer=self.writer.value, devices=devices, **decoding
+        )
 
 
 class SourceFlags:

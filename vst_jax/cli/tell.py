@@ -2,7 +2,7 @@
        vst tell --keep STORY.json [--redo N,...] [flags]
        vst tell --each ROOT|MANIFEST --out FILE.jsonl [flags]
 
-Tells one story, with a passage for each photo. Several folders get a story each.
+Tells one story, with a passage for each photo. Of a folder it picks the best photos, and several get a story each.
 With --keep, it mends a story that --json printed. With --each, it tells many albums into one file."""
 
 import contextlib
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from vst_jax import Story, Storyteller
 
 _NEEDS = {"redo": "keep", "out": "each"}
-_CANNOT_TAKE = {"keep": ("samples",), "each": ("keep", "samples", "html", "plain")}
+_CANNOT_TAKE = {"keep": ("samples", "pick"), "each": ("keep", "samples", "html", "plain")}
 
 
 class _Flags:
@@ -35,6 +35,7 @@ class _Flags:
     def __init__(self, argv: list[str]) -> None:
         values = flags.FlagValues()
         self._model = ModelFlags(values)
+        pick = flags.DEFINE_integer("pick", None, "How many of a folder's photos to tell.", flag_values=values)
         about = flags.DEFINE_string("about", "", "What the photos cannot show: names, the place, the occasion.", values)
         self.persona = flags.DEFINE_string("persona", None, "The voice, as `vst voices` lists them.", values)
         strength = flags.DEFINE_float(
@@ -64,21 +65,12 @@ class _Flags:
             for other in given.intersection(_CANNOT_TAKE.get(name, ())):
                 raise UserError(f"--{name} takes no --{other}")
         # Only those that are given are passed on, since a mended story keeps its own.
-        holders = (about, include, exclude, strength)
+        holders = (pick, about, include, exclude, strength)
         self.keywords: dict[str, Any] = {flag.name: flag.value for flag in holders if flag.present}
 
     def storyteller(self) -> "Storyteller":
         """Loads JAX and the model: on all of this host's devices for many albums, and else on one."""
-        from vst_jax import Storyteller
-        from vst_jax.parallel.devices import local_devices
-
-        return Storyteller.load(
-            self._model.folder.value,
-            selector=self._model.selector.value,
-            writer=self._model.writer.value,
-            devices=local_devices("jit") if self.each.value else None,
-            **self._decoding.overrides(),
-        )
+        return self._model.storyteller(self._decoding.overrides(), on_all_devices=bool(self.each.value))
 
 
 def main(argv: list[str]) -> None:
@@ -152,12 +144,17 @@ def _tell_each(given: _Flags) -> None:
 def _as_text(story: "Story", plain: bool) -> str:
     """Returns any title, and then each photo's name and planned words, with its passage below them.
 
-    The plain form has the title and the passages alone.
+    The plain form has only the title, the chapters' titles and the passages.
     """
     lines = [f"{printable(story.title)}\n"] if story.title else []
-    if plain:
-        return "\n".join([*lines, *map(printable, story.sentences), ""])
-    for photo, words, passage in zip(story.photos, story.concepts, story.sentences, strict=True):
-        lines.append(printable(f"{photo}  ({', '.join(words)})" if words else photo))
-        lines.append(f"    {printable(passage)}\n")
-    return "\n".join(lines)
+    rows = zip(story.headings, story.photos, story.concepts, story.sentences, strict=True)
+    for heading, photo, words, passage in rows:
+        if heading:
+            gap = "\n" if lines and not lines[-1].endswith("\n") else ""
+            lines.append(f"{gap}{printable(heading)}\n")
+        if plain:
+            lines.append(printable(passage))
+        else:
+            lines.append(printable(f"{photo}  ({', '.join(words)})" if words else photo))
+            lines.append(f"    {printable(passage)}\n")
+    return "\n".join([*lines, ""] if plain else lines)

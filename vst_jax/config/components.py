@@ -1,6 +1,7 @@
 """The settings that every selector, writer and stage of training has, and those of the parts that several share."""
 
 import dataclasses
+import math
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -12,12 +13,15 @@ if TYPE_CHECKING:
 
 CliqueSize = Annotated[int, Field(ge=2)]
 
+_MIN_AUTO_EPOCHS = 2
+_MIN_AUTO_STEPS = 24
+
 
 @dataclasses.dataclass
 class Schedule(Settings):
     """One stage of training with AdamW. A stage with zero epochs is skipped."""
 
-    epochs: NonNegativeFloat = 1.0
+    epochs: NonNegativeFloat | Literal["auto"] = 1.0  # With "auto", `epoch_count` chooses it from the data's size.
     batch_size: PositiveInt = 16  # The number of examples in a step, over all devices.
     learning_rate: NonNegativeFloat = 4e-4
     warmup: Share = 0.05  # The rate rises over this share of the steps.
@@ -27,6 +31,12 @@ class Schedule(Settings):
     microbatches: Annotated[PositiveInt, RESUMABLE] = 1  # A device takes its share of a batch in this many parts.
     validate_every: PositiveFloat = 1.0  # The number of epochs between validations.
     keep: Literal["last", "best"] = "last"  # The checkpoint that the stage hands on. The best has the least val loss.
+
+    def epoch_count(self, steps_per_epoch: int) -> float:
+        """Returns the number of epochs. Little data takes more passes, since learning anything takes some steps."""
+        if self.epochs != "auto":
+            return self.epochs
+        return max(_MIN_AUTO_EPOCHS, math.ceil(_MIN_AUTO_STEPS / steps_per_epoch))
 
     @classmethod
     def constant(cls, epochs: float, batch_size: int, learning_rate: float) -> Self:

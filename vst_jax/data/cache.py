@@ -1,12 +1,13 @@
-"""Keeps embeddings on disk, so that an interrupted or repeated `prepare` does not compute them again."""
+"""Keeps embeddings on disk, so that an interrupted or repeated `prepare` or `tell` does not compute them again."""
 
 import contextlib
 import dataclasses
 import hashlib
+import itertools
 import os
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import jax
@@ -17,7 +18,8 @@ from vst_jax.backbones import hub
 from vst_jax.errors import UserError
 from vst_jax.parallel import hosts
 from vst_jax.parallel.threads import prefetch_map, thread_map
-from vst_jax.storage.files import cache_dir, file_identity
+from vst_jax.photos.reading import Photo
+from vst_jax.storage.files import cache_dir, file_identity, sampled_digest
 
 _CHUNK_PER_DEVICE = 240  # Each device embeds this many items between two commits.
 _VERSION = 2  # This goes up when our own code would embed an item otherwise.
@@ -32,9 +34,14 @@ class _Chunk:
     cached: dict[str, np.ndarray]
 
 
-def _database_path(model: Path, dtype: str, kind: str) -> Path:
+def model_identity(model: Path, dtype: str) -> list[str]:
+    """Returns texts that change when a model's results would."""
+    return [dtype, *map(file_identity, hub.files_in(model))]
+
+
+def _database_path(kind: str, made_by: Sequence[str]) -> Path:
     """Returns the file for one kind of item, as one model embeds it."""
-    identity = [_VERSION, kind, dtype, *map(file_identity, hub.files_in(model))]
+    identity = [_VERSION, kind, *made_by]
     digest = hashlib.sha256(str(identity).encode()).hexdigest()[:24]
     # Each host has its own file, since hosts may share a home folder, and SQLite does not lock over a network.
     host_suffix = "" if hosts.leads() else f".{jax.process_index()}"
@@ -43,6 +50,7 @@ def _database_path(model: Path, dtype: str, kind: str) -> Path:
 
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[sqlite3.Connection]:
+    path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with contextlib.closing(sqlite3.connect(path, timeout=_LOCK_TIMEOUT_SECONDS)) as database:
             database.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB, checksum INT)")
@@ -51,7 +59,7 @@ def _opened(path: Path) -> Iterator[sqlite3.Connection]:
         raise UserError(f"{path}: this cache cannot be used ({error}); delete it, which loses only time") from error
 
 
-def _read_vectors(database: sqlite3.Connection, keys: Mapping[str, bytes]) -> dict[str, np.ndarray]:
+def _read_vectors[Name](database: sqlite3.Connection, keys: Mapping[Name, bytes]) -> dict[Name, np.ndarray]:
     """Returns the stored vector of each name that has an undamaged one under its key."""
     vectors = {}
     for name, key in keys.items():
@@ -64,12 +72,43 @@ def _read_vectors(database: sqlite3.Connection, keys: Mapping[str, bytes]) -> di
     return vectors
 
 
-def _write_vectors(database: sqlite3.Connection, keys: Mapping[str, bytes], vectors: Mapping[str, np.ndarray]) -> None:
+def _write_vectors[Name](
+    database: sqlite3.Connection, keys: Mapping[Name, bytes], vectors: Mapping[Name, np.ndarray]
+) -> None:
     """Stores each vector under the key of its name, in one transaction."""
     blobs = {keys[name]: vector.tobytes() for name, vector in vectors.items()}
     rows = [(key, blob, zlib.crc32(blob)) for key, blob in blobs.items()]
     with database:
         database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?)", rows)
+
+
+def cached_for_photos(
+    kind: str, made_by: Sequence[str], photos: Sequence[Photo], compute: Callable[[Sequence[int]], Iterable[np.ndarray]]
+) -> list[np.ndarray]:
+    """Returns a float32 vector for each of a user's photos, and computes only those that are not cached.
+
+    A file is known by samples of its content and the time of its last change, so the cache holds no name. Nothing is
+    kept for a photo that is no file, nor is an empty vector.
+
+    Args:
+        kind: What the vectors are, such as "captions".
+        made_by: Texts that change when `compute` would give other vectors.
+        photos: The photos.
+        compute: Gives a vector for each of some places among the photos.
+    """
+    keys = {}
+    for place, photo in enumerate(photos):
+        if isinstance(photo, str | os.PathLike):
+            with contextlib.suppress(OSError):  # It is for `compute` to say what is wrong with the file.
+                keys[place] = f"{sampled_digest(Path(photo))} {Path(photo).stat().st_mtime_ns}".encode()
+    with _opened(_database_path(f"users' {kind}", made_by)) as database:
+        vectors = _read_vectors(database, keys)
+        missing = [place for place in range(len(photos)) if place not in vectors]
+        for places in itertools.batched(missing, _CHUNK_PER_DEVICE * jax.local_device_count()):
+            vectors |= zip(places, (np.asarray(vector, np.float32) for vector in compute(places)), strict=True)
+            to_keep = [place for place in places if place in keys and vectors[place].size]
+            _write_vectors(database, keys, {place: vectors[place] for place in to_keep})
+    return [vectors[place] for place in range(len(photos))]
 
 
 def cached_embeddings[Item, Loaded](
@@ -96,8 +135,7 @@ def cached_embeddings[Item, Loaded](
     """
     if not items:
         return {}
-    path = _database_path(model, dtype, kind)
-    path.parent.mkdir(parents=True, exist_ok=True)
+    path = _database_path(kind, model_identity(model, dtype))
     names = list(items)
     chunk_size = _CHUNK_PER_DEVICE * jax.device_count()
 

@@ -9,6 +9,7 @@ from jax import Array
 from tokenizers import Encoding
 
 from vst_jax.backbones import pretrained, weight_cache
+from vst_jax.data.cache import cached_for_photos, model_identity
 from vst_jax.parallel.devices import Devices, for_backend, one_device
 from vst_jax.parallel.padding import map_by_length
 from vst_jax.parallel.threads import thread_map
@@ -77,6 +78,17 @@ class PhotoEmbedder(_Embedder):
     def pixels(self, photos: Sequence[Photo]) -> list[np.ndarray]:
         """Decodes and resizes photos for the backbone."""
         return thread_map(self.preprocessor.pixels, photos)
+
+    def cached(self, photos: Sequence[Photo], pixels: Sequence[np.ndarray] = ()) -> np.ndarray:
+        """Returns a vector for each photo, from the cache if it is there. `pixels` spares decoding them again."""
+
+        def compute(places: Sequence[int]) -> np.ndarray:
+            if pixels:
+                return self.embed_pixels([pixels[place] for place in places])
+            return self([photos[place] for place in places])
+
+        made_by = model_identity(self.model.folder, self.model.module.dtype)
+        return np.stack(cached_for_photos("features", made_by, photos, compute))
 
     def __call__(self, photos: Sequence[Photo]) -> np.ndarray:
         """Returns a vector for each photo."""

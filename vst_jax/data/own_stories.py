@@ -6,7 +6,8 @@ from pathlib import Path
 from vst_jax.config import SPLITS
 from vst_jax.data.vist import VistStory
 from vst_jax.errors import UserError
-from vst_jax.photos.albums import MAX_PHOTOS, typed_path
+from vst_jax.photos.albums import typed_path
+from vst_jax.photos.folders import MAX_PHOTOS
 from vst_jax.storage.files import PathLike, read_json_rows
 from vst_jax.text import prose, treebank
 from vst_jax.types.windows import split_album

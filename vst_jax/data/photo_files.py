@@ -8,7 +8,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from vst_jax.errors import UserError
-from vst_jax.photos.reading import SUFFIXES, look_alike, open_photo, opened
+from vst_jax.photos.looks import look_alike
+from vst_jax.photos.reading import SUFFIXES, open_photo, opened
 from vst_jax.storage.files import PathLike, sampled_digest
 
 _THUMBNAIL_RATIO = 4  # A file with this many times fewer pixels than another of the same id is its thumbnail.

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from vst_jax.errors import UserError
-from vst_jax.photos.albums import natural
+from vst_jax.photos.folders import natural
 from vst_jax.storage.files import PathLike, as_id, read_json
 from vst_jax.text.prose import cleaned
 

@@ -1,6 +1,7 @@
 """Saving and loading a model folder: `model.json`, safetensors files and word lists, and no pickle."""
 
 import dataclasses
+import re
 from pathlib import Path
 from typing import Self
 
@@ -10,6 +11,7 @@ from vst_jax.config.model_names import portable_name
 from vst_jax.config.settings import Marker, rename_models
 from vst_jax.errors import UserError
 from vst_jax.formats.manifests import FORMAT_VERSION, Manifest, read_manifest, stored_recipe
+from vst_jax.formats.model_card import CARD, model_card
 from vst_jax.formats.parts import Part
 from vst_jax.storage import outputs
 from vst_jax.storage.files import PathLike, as_path, on_disk, write_json
@@ -18,12 +20,24 @@ MANIFEST = "model.json"
 STARTER = Path(__file__).parents[1] / "starter"  # The folder of the bundled models.
 BUNDLED = ("default", "fast")  # The second is the first without its captioner.
 _COPIES = "./base/"  # Base models that were local folders are copied here.
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@[\w.-]+)?", re.ASCII)
+_FETCHED = ("*.json", "*.safetensors", "*.txt")
 _KEYS = ("recipe", "word_counts", "trained_albums", "takes_photos", "fingerprints")
 
 
-def is_bundled(model: PathLike) -> bool:
+def _is_bundled(model: PathLike) -> bool:
     """Says whether this is the name of a bundled model, and not that of a user's own model folder."""
     return isinstance(model, str) and model in BUNDLED and not Path(model, MANIFEST).exists()
+
+
+def locate(model: PathLike) -> PathLike:
+    """Returns the folder of a model that is given as a folder, by a bundled model's name, or by its id on the hub."""
+    if _is_bundled(model):
+        return STARTER
+    # A name that begins with a folder which is here is a path, even if it is mistyped, and is never sent to the hub.
+    if isinstance(model, str) and _HUB_ID.fullmatch(model) and not Path(model).parent.exists():
+        return hub.snapshot(model, _FETCHED)
+    return model
 
 
 @dataclasses.dataclass
@@ -52,7 +66,10 @@ class ModelFolder:
                 part.save(draft / f"{name}.safetensors", self.recipe.saved_dtype)
             for source, copy in copies.items():
                 hub.copy(Path(source), draft / copy)
-            write_json(draft / MANIFEST, self._manifest(recipe))
+            manifest = self._manifest(recipe)
+            write_json(draft / MANIFEST, manifest)
+            if not outputs.has_users_file(folder, CARD):
+                (draft / CARD).write_text(model_card(recipe, manifest), encoding="utf-8")
 
     def _manifest(self, recipe: Recipe) -> Manifest:
         data = recipe.data
@@ -71,12 +88,14 @@ class ModelFolder:
 
     @classmethod
     def load(cls, folder: PathLike) -> Self:
-        """Reads a model folder of any released format version, from a disk or a bucket, or a bundled model by name."""
-        if is_bundled(folder):
-            model = cls.load(STARTER)
-            if folder == "fast":
-                model.recipe.captioner.base = ""
-            return model
+        """Reads a model of any released format version: from a disk, a bucket or the hub, or a bundled one by name."""
+        model = cls._read(locate(folder))
+        if folder == "fast" and _is_bundled(folder):
+            model.recipe.captioner.base = ""
+        return model
+
+    @classmethod
+    def _read(cls, folder: PathLike) -> Self:
         manifest_path = as_path(folder, MANIFEST)
         manifest = read_manifest(manifest_path, "a model folder", *_KEYS)
         recipe = stored_recipe(manifest_path, manifest)

@@ -1,6 +1,8 @@
 """Finds when a photo was taken, from wherever its camera, its editor or an export has put that."""
 
+import bisect
 import contextlib
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta, timezone
@@ -39,6 +41,7 @@ _TIME_IN_NAME = re.compile(
 _TAKEOUT_NAME = re.compile(r"(?P<stem>.*?)(?P<suffix>\.\w{3,4})(?:\.(?:s[a-z-]*)?)?(?P<number>\(\d+\))?\.json")
 _MAX_SIDECAR_BYTES = 1 << 20
 _MAX_TIME_LENGTH = 64  # Only this many characters of a time's text are read.
+_END_OF_DAY = "23:59:59"  # This is the time of a photo of which only the day is known.
 _MAX_ZONE_OFFSET = timedelta(hours=14)
 _ZONE_STEP = timedelta(minutes=15)
 # This zone marks a time that is known only in UTC, and so says nothing of the clocks where it was taken.
@@ -56,21 +59,33 @@ def capture_times(paths: Iterable[Path], neighbours: Iterable[Path] = ()) -> dic
     """
     sidecars = [path for path in neighbours if path.suffix.lower() in (".json", ".xmp") and _is_small(path)]
     takeout_times = dict(_takeout_times(sidecars))
-    xmp_sidecars = {path.stem: path for path in sidecars if path.suffix.lower() == ".xmp"}
+    xmp_sidecars = {path.with_suffix(""): path for path in sidecars if path.suffix.lower() == ".xmp"}
     times = {}
     for path in paths:
-        xmp_sidecar = xmp_sidecars.get(path.name) or xmp_sidecars.get(path.stem)
-        if time := _capture_time(path, takeout_times.get(path.name), xmp_sidecar):
+        xmp_sidecar = xmp_sidecars.get(path) or xmp_sidecars.get(path.with_suffix(""))
+        if time := _capture_time(path, takeout_times.get(path), xmp_sidecar):
             times[path] = time
-    zoned = [time for time in times.values() if time.tzinfo and time.tzinfo is not _ONLY_UTC]
+    zoned = sorted((time for time in times.values() if time.tzinfo and time.tzinfo is not _ONLY_UTC), key=_clock)
     return {path: time if time.tzinfo else _in_nearest_zone(time, zoned) for path, time in times.items()}
 
 
+def seconds_between(one: datetime | None, other: datetime | None) -> float:
+    """Returns how far apart two photos were taken. That is infinite if no more than the day of either is known."""
+    if one is None or other is None or _END_OF_DAY in (f"{one:%H:%M:%S}", f"{other:%H:%M:%S}"):
+        return math.inf
+    return abs((one - other).total_seconds())
+
+
+def _clock(time: datetime) -> datetime:
+    return time.replace(tzinfo=None)
+
+
 def _in_nearest_zone(clock: datetime, zoned: list[datetime]) -> datetime:
-    """Gives a clock the zone of the time whose clock is nearest to it, or UTC if there is none."""
+    """Gives a clock the zone of the time whose clock is nearest to it, or UTC if there is none. `zoned` is sorted."""
     if not zoned:
         return clock.replace(tzinfo=UTC)
-    nearest = min(zoned, key=lambda other: abs(other.replace(tzinfo=None) - clock))
+    place = bisect.bisect(zoned, clock, key=_clock)
+    nearest = min(zoned[max(place - 1, 0) : place + 1], key=lambda other: abs(_clock(other) - clock))
     return clock.replace(tzinfo=nearest.tzinfo)
 
 
@@ -102,7 +117,7 @@ def _capture_time(path: Path, takeout_time: datetime | None, xmp_sidecar: Path |
 
 def _in_implied_zone(clock: datetime, utc_time: datetime) -> datetime:
     """Gives a clock the zone that follows from the same moment in UTC, unless there is no such zone."""
-    difference = clock - utc_time.replace(tzinfo=None)
+    difference = clock - _clock(utc_time)
     offset = round(difference / _ZONE_STEP) * _ZONE_STEP
     if abs(offset) > _MAX_ZONE_OFFSET:
         return clock
@@ -154,8 +169,8 @@ def _xmp_time(packet: bytes | str) -> datetime | None:
     return None
 
 
-def _takeout_times(sidecars: Iterable[Path]) -> Iterator[tuple[str, datetime]]:
-    """Yields photos' names with their times, from Google Takeout's JSON files."""
+def _takeout_times(sidecars: Iterable[Path]) -> Iterator[tuple[Path, datetime]]:
+    """Yields photos' paths with their times, from Google Takeout's JSON files."""
     for path in sidecars:
         if path.suffix.lower() != ".json":
             continue
@@ -166,7 +181,7 @@ def _takeout_times(sidecars: Iterable[Path]) -> Iterator[tuple[str, datetime]]:
                 photo_name = match["stem"] + (match["number"] or "") + match["suffix"]
             else:
                 photo_name = str(content["title"])
-            yield photo_name, time
+            yield path.parent / photo_name, time
 
 
 def _time_in_name(stem: str) -> datetime | None:
@@ -178,5 +193,5 @@ def _time_in_name(stem: str) -> datetime | None:
     if not match:
         return None
     date = "-".join(match.group("year", "month", "day"))
-    clock = ":".join(match.group("hour", "minute", "second")) if match["hour"] else "23:59:59"
+    clock = ":".join(match.group("hour", "minute", "second")) if match["hour"] else _END_OF_DAY
     return _parse_time(f"{date} {clock}")

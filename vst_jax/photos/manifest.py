@@ -5,7 +5,8 @@ import dataclasses
 from pathlib import Path
 
 from vst_jax.errors import UserError
-from vst_jax.photos.albums import Album, natural, typed_path
+from vst_jax.photos.albums import Album, typed_path
+from vst_jax.photos.folders import natural
 from vst_jax.storage.files import PathLike, as_id, read_json_rows
 
 _FIELDS = ("id", "photos", "about", "persona")

@@ -33,8 +33,6 @@ _TURNS = {  # Each EXIF orientation has a turn that makes the photo upright.
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_THUMBNAIL_SIDE = 32
-_ALIKE_CORRELATION = 0.9  # Two thumbnails that correlate more than this are one picture.
 
 pillow_heif.register_heif_opener()
 # Pillow's own guard is set for the whole process, and by default stops short of a 200-megapixel phone.
@@ -170,21 +168,6 @@ def open_photo(photo: Photo, side: int) -> Image.Image:
     if not hasattr(photo, "__array__"):
         raise UserError(f"a photo must be a path, a PIL image or an array, not {type(photo).__name__}")
     return _upright_srgb(_from_array(np.asarray(photo)), side)
-
-
-def _grey_thumbnail(photo: Photo) -> np.ndarray:
-    image = open_photo(photo, _THUMBNAIL_SIDE).convert("L")
-    return np.asarray(image.resize((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE)), np.float32)
-
-
-def look_alike(one: Photo, other: Photo) -> bool:
-    """Says whether two photos are one picture, whatever their sizes, formats and colours."""
-    first = _grey_thumbnail(one)
-    second = _grey_thumbnail(other)
-    if not (first.std() and second.std()):  # A picture of one colour correlates with nothing.
-        return np.array_equal(first, second)
-    correlation = np.corrcoef(first.ravel(), second.ravel())[0, 1]
-    return bool(correlation > _ALIKE_CORRELATION)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from vst_jax.photos.reading import look_alike, opened
+from vst_jax.photos.looks import look_alike
+from vst_jax.photos.reading import opened
 
 # This matches what editors and exports add to a name.
 _EDIT_MARK = re.compile(
@@ -16,19 +17,28 @@ _EDIT_MARK = re.compile(
     r"(?=\(\d+\)$|$)"  # at the end of the name or before a last "(1)".
 )
 # A copy's name may add any other word, but a number would be the next shot of a burst.
-_ADDITION = re.compile(r"(?:[-_ ]+[^\W\d]+|~\d)?")
+_ADDITION = re.compile(r"(?:[-_ ]+[^\W\d]+|~\d)")
+
+
+def original_stem(path: Path) -> str:
+    """Returns a file's name without its suffix, its letter case and any mark of an edit."""
+    return _EDIT_MARK.sub("", _folded_stem(path))
 
 
 def one_for_each_shot(paths: Sequence[Path], times: Mapping[Path, datetime]) -> dict[Path, list[Path]]:
     """Returns the file to tell each shot from, with all of the shot's files, the original first."""
-    shots: list[list[Path]] = []
+    shots: dict[tuple[Path, str], list[list[Path]]] = {}  # They are listed under their original's folder and stem.
     for path in sorted(paths, key=_originals_first):
-        shot = next((files for files in shots if _is_copy(path, files[0], times)), None)
+        stem = _folded_stem(path)
+        shorter_stems = [stem[:end] for end in range(len(stem)) if _ADDITION.fullmatch(stem, end)]
+        stems = dict.fromkeys([original_stem(path), *shorter_stems, stem])
+        namesakes = (files for name in stems for files in shots.get((path.parent, name), ()))
+        shot = next((files for files in namesakes if _is_copy(path, files[0], times)), None)
         if shot:
             shot.append(path)
         else:
-            shots.append([path])
-    return {_best_file(files): files for files in shots}
+            shots.setdefault((path.parent, stem), []).append([path])
+    return {_best_file(files): files for namesakes in shots.values() for files in namesakes}
 
 
 def _originals_first(path: Path) -> tuple[int, bool]:
@@ -55,16 +65,17 @@ def _merit(path: Path) -> tuple[bool, int]:
 
 
 def _is_copy(path: Path, original: Path, times: Mapping[Path, datetime]) -> bool:
-    """Says whether a file is a copy of another.
+    """Says whether a file is a copy of another, whose name is like its own.
 
-    A marked edit may be cropped past recognition. Any other copy must look like its original.
+    A marked edit may be cropped past recognition. Any other copy must look like its original, unless it has the very
+    same stem and time.
     """
-    stem = _folded_stem(path)
-    original_stem = _folded_stem(original)
-    if stem != original_stem and _EDIT_MARK.sub("", stem) == original_stem:
+    has_same_stem = _folded_stem(path) == _folded_stem(original)
+    if not has_same_stem and original_stem(path) == _folded_stem(original):
         return True
-    if not (stem.startswith(original_stem) and _ADDITION.fullmatch(stem, len(original_stem))):
-        return False
-    if path in times and original in times and abs((times[path] - times[original]).total_seconds()) >= 1:
-        return False
+    if path in times and original in times:
+        if abs((times[path] - times[original]).total_seconds()) >= 1:
+            return False
+        if has_same_stem:
+            return True
     return look_alike(path, original)

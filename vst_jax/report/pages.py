@@ -4,16 +4,16 @@ Every name and story goes through the templates' escaping, and no photo keeps it
 """
 
 import base64
-import io
+import collections
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
-from PIL import Image
 
-from vst_jax.photos.reading import Photo, open_photo
+from vst_jax.parallel.threads import thread_map
+from vst_jax.photos.reading import Photo
+from vst_jax.photos.reduced import as_jpeg, reduced
 from vst_jax.report.page_maps import page_maps
 from vst_jax.text import prose, tokenizer
 from vst_jax.text.lemmas import concept
@@ -31,7 +31,7 @@ _TEMPLATES = jinja2.Environment(
 
 def story_fragment(story: StoryRecord) -> str:
     """Returns the photos and the story as a piece of HTML for a notebook."""
-    passages = _story_passages(story, _FRAGMENT_PHOTO_SIDE)
+    passages = _story_passages(story, story.seen.photos, _FRAGMENT_PHOTO_SIDE)
     return _TEMPLATES.get_template("fragment.html").render(passages=passages, title=story.title)
 
 
@@ -43,9 +43,10 @@ def story_page(story: StoryRecord, others: Sequence[StoryRecord] = (), plain: bo
         others: Other stories for the same photos, which are shown as text.
         plain: Leave out the reasons, and with them the note, the tags and the files' names.
     """
-    passages = _story_passages(story, _THUMBNAIL_SIDE)
-    for passage, photo, text in zip(passages, story.seen.photos, story.sentences, strict=True):
-        passage.update(text=text, large_image=_data_url(photo, _PAGE_PHOTO_SIDE))
+    images = thread_map(lambda photo: reduced(photo, _PAGE_PHOTO_SIDE), story.seen.photos)
+    passages = _story_passages(story, [None] * len(images) if plain else images, _THUMBNAIL_SIDE)
+    for passage, image, text, heading in zip(passages, images, story.sentences, story.headings, strict=True):
+        passage.update(text=text, heading=heading, large_image=_data_url(image, _PAGE_PHOTO_SIDE))
     windows = []
     # A story has no maps unless its selector is MCSM.
     for maps, (places, _) in zip(() if plain else story.window_maps, story.seen.spans, strict=False):
@@ -63,6 +64,7 @@ def story_page(story: StoryRecord, others: Sequence[StoryRecord] = (), plain: bo
         persona=story.persona,
         about=story.about,
         occasion=story.occasion,
+        left_out=collections.Counter(story.left_out.values()),
         passages=passages,
         others=others,
         plain=plain,
@@ -97,8 +99,8 @@ def gallery(
     return _TEMPLATES.get_template("gallery.html").render(albums=albums)
 
 
-def _story_passages(story: StoryRecord, side: int) -> list[dict[str, Any]]:
-    passages = _passages(story.seen.photos, story.photos, vars(story), side)
+def _story_passages(story: StoryRecord, photos: Sequence[Photo | None], side: int) -> list[dict[str, Any]]:
+    passages = _passages(photos, story.photos, vars(story), side)
     for passage, caption in zip(passages, story.captions, strict=False):
         passage["caption"] = caption
     for passage in passages:
@@ -131,12 +133,7 @@ def _passages(
 
 
 def _data_url(photo: Photo, side: int) -> str:
-    image = open_photo(photo, side // 2)
-    image.thumbnail((side, side))
-    without_metadata = Image.fromarray(np.asarray(image))
-    jpeg = io.BytesIO()
-    without_metadata.save(jpeg, "JPEG", quality=75, optimize=True)
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg.getvalue()).decode()}"
+    return f"data:image/jpeg;base64,{base64.b64encode(as_jpeg(photo, side)).decode()}"
 
 
 def _marked_pieces(passage: str, concepts: Sequence[str]) -> list[tuple[str, bool]]:

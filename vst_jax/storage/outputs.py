@@ -106,6 +106,12 @@ def folder(target: PathLike, marker: str, overwrite: bool = False) -> Iterator[P
     _remove_drafts(path)
 
 
+def has_users_file(target: PathLike, name: str) -> bool:
+    """Says whether a folder has a file of this name that we did not write, or that has been edited since."""
+    path = as_path(target)
+    return (path / name).exists() and name not in _our_files(path, set(_names_in(path)), marker="", new=())
+
+
 def _remove_drafts(path: Path) -> None:
     """Removes the drafts in a folder, also those that a killed run left."""
     if buckets.holds(path):

@@ -12,6 +12,7 @@ from jaxtyping import Float, Int, UInt8
 
 from vst_jax.backbones import pretrained, weight_cache
 from vst_jax.config import CaptionerConfig
+from vst_jax.data.cache import cached_for_photos, model_identity
 from vst_jax.data.embedders import scaled
 from vst_jax.decoding.loop import decode
 from vst_jax.decoding.phrases import BannedPhrases
@@ -55,16 +56,21 @@ class Captioner:
 
     def __call__(self, photos: Sequence[Photo]) -> list[str]:
         """Returns each photo's caption, or "" for one that would not pass the filter on stories."""
-        if not photos:
-            return []
+        made_by = [*model_identity(self._model.folder, self._model.module.dtype), repr(self._config)]
+        rows = cached_for_photos(
+            "captions", made_by, photos, lambda places: self._tokens([photos[at] for at in places])
+        )
+        texts = (self._tokenizer.decode(row[row >= 0].astype(int).tolist()).strip() for row in rows)
+        captions = [prose.finish(main_clause(text, self._config.clause_words)) for text in texts]
+        return ["" if safety.offends(caption) else caption for caption in captions]
+
+    def _tokens(self, photos: Sequence[Photo]) -> Int[np.ndarray, "photos length"]:
+        """Returns each photo's caption as tokens, padded with -1."""
         pixels = np.stack(thread_map(self._preprocessor.pixels, photos))
         seeing_sizes = for_backend(_CPU_SEEING_SIZES, _ACCELERATOR_SIZES)
         writing_sizes = for_backend(_CPU_WRITING_SIZES, _ACCELERATOR_SIZES)
         embeddings = self._devices.map_rows(self._compiled_see, self._params, pixels, seeing_sizes)
-        rows = np.asarray(self._devices.map_rows(self._compiled_write, self._params, embeddings, writing_sizes))
-        texts = (self._tokenizer.decode(row[row >= 0].tolist()).strip() for row in rows)
-        captions = [prose.finish(main_clause(text, self._config.clause_words)) for text in texts]
-        return ["" if safety.offends(caption) else caption for caption in captions]
+        return np.asarray(self._devices.map_rows(self._compiled_write, self._params, embeddings, writing_sizes))
 
     @functools.cached_property
     def _params(self) -> Params:

@@ -1,5 +1,6 @@
 """Reads what a user wants changed in a story that is otherwise to stay, and reads a story that was saved."""
 
+import collections
 import dataclasses
 import logging
 import os
@@ -12,12 +13,14 @@ import pydantic
 from vst_jax.config.settings import parse, parse_number
 from vst_jax.errors import UserError
 from vst_jax.photos.albums import Album, list_album
+from vst_jax.photos.folders import Folder
 from vst_jax.photos.reading import Photo
+from vst_jax.storage.files import PathLike
 from vst_jax.storytelling.steering import parse_plan
 from vst_jax.text import prose
 from vst_jax.types.drafts import Passages
 from vst_jax.types.options import Concepts
-from vst_jax.types.stories import StoryRecord
+from vst_jax.types.stories import Chapter, StoryRecord
 
 _log = logging.getLogger(__name__)
 
@@ -79,6 +82,8 @@ class SavedStory(pydantic.BaseModel):
     included: list[str] = []
     excluded: list[str] = []
     captions: list[str] = []
+    chapters: list[Chapter] = []
+    left_out: dict[str, str] = {}
 
     @classmethod
     def read(cls, values: object, source: str) -> Self:
@@ -87,21 +92,41 @@ class SavedStory(pydantic.BaseModel):
         lists: list[Sized] = [saved.sentences, saved.concepts, saved.captions or saved.photos]
         if any(len(entries) != len(saved.photos) for entries in lists):
             raise UserError(f"{source}: needs one entry for each photo in sentences, concepts and any captions")
+        firsts = [chapter.first_photo for chapter in saved.chapters]
+        if firsts != sorted(set(firsts).intersection(range(1, len(saved.photos) + 1))):
+            raise UserError(f"{source}: its chapters' first_photo must rise, within 1 to {len(saved.photos)}")
+        saved.chapters = [
+            Chapter(prose.cleaned(chapter.title, source), chapter.first_photo, prose.cleaned(chapter.occasion, source))
+            for chapter in saved.chapters
+        ]
         if saved.text not in (None, " ".join(saved.sentences)):
             _log.warning('%s: its "sentences" are used, and its "text", which differs from them, is not.', source)
         saved.concepts = parse_plan(saved.concepts)
         return saved
 
     def album(self, photos: Album | None, source: str) -> list[Photo]:
-        """Returns its own photos or those that are given, which go into the saved order if they have its names."""
+        """Returns its own photos. Among those that are given, it finds them by name, or else takes all in order."""
         paths = list(filter(None, self.photos))
         if photos is None and len(paths) < len(self.photos):
             raise UserError(f"{source}: names no file for some of its photos, so give them again")
-        album = list_album(paths if photos is None else photos)
-        if len(album) != len(self.photos):
-            raise UserError(f"{source}: is of {len(self.photos)} photos, and {len(album)} were given")
-        saved_names = [Path(path).name for path in paths]
-        by_name = {Path(photo).name: photo for photo in album if isinstance(photo, str | os.PathLike)}
-        if len(by_name) == len(album) and by_name.keys() == set(saved_names):
-            return [by_name[name] for name in saved_names]
-        return album
+        items = list_album(paths if photos is None else photos)
+        given = [photo for item in items for photo in (item.shots if isinstance(item, Folder) else [item])]
+        by_name = collections.defaultdict(list)
+        for photo in given:
+            if isinstance(photo, str | os.PathLike):
+                by_name[Path(photo).name].append(photo)
+        found: list[Photo] = [_likest(path, by_name[Path(path).name]) for path in paths if Path(path).name in by_name]
+        if photos is not None and len(set(map(str, found))) == len(self.photos):
+            return found
+        if len(given) != len(self.photos):
+            raise UserError(f"{source}: is of {len(self.photos)} photos, and {len(given)} were given")
+        return given
+
+
+def _likest(saved: str, namesakes: list[PathLike]) -> PathLike:
+    """Returns the file whose folders end most like those of a saved path, since subfolders may repeat a name."""
+
+    def matches(path: PathLike) -> list[bool]:
+        return [one == other for one, other in zip(Path(path).parts[::-1], Path(saved).parts[::-1], strict=False)]
+
+    return max(namesakes, key=matches)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from vst_jax.backbones import weights
 from vst_jax.concepts import tagger
@@ -14,17 +15,19 @@ from vst_jax.data.embedders import PhotoEmbedder
 from vst_jax.errors import UserError
 from vst_jax.formats.model_folder import ModelFolder
 from vst_jax.parallel.devices import Devices
+from vst_jax.photos.albums import Picked
 from vst_jax.photos.blank import shows_nothing
-from vst_jax.photos.reading import Photo
 from vst_jax.storytelling.captioner import Captioner
+from vst_jax.storytelling.chapters import divide_by_day
+from vst_jax.storytelling.picking import Picker
 from vst_jax.text import prose
-from vst_jax.types.stories import Seen
+from vst_jax.types.stories import Chapter, Seen
 
 
 class Decoded(NamedTuple):
     """An album whose photos have been read."""
 
-    photos: list[Photo]
+    album: Picked
     pixels: dict[str, list[np.ndarray]]  # Each photo, as each of the model's backbones takes it.
     shown: list[int]  # The places of the photos that show something.
     captions: list[str]  # Those that are known already, or none.
@@ -42,34 +45,50 @@ class Vision:
         for name, role in roles.items():
             weights.check(name, model.fingerprints, role)
         self._embedders = {name: PhotoEmbedder(name, self._config.dtype, devices) for name in roles}
+        self.picker = Picker(self._embedders[self._config.siglip], self._config.siglip, lexicon.siglip_centre)
         captioner = model.recipe.captioner
-        self._captioner = Captioner(captioner, captioner_dtype, devices) if captioner.base else None
+        self.captioner = Captioner(captioner, captioner_dtype, devices) if captioner.base else None
         self._occasions = Occasions.of(model.parts)
         self._occasion_config = model.recipe.occasion
 
-    def decode(self, photos: list[Photo], known_captions: Sequence[str] = ()) -> Decoded:
+    def decode(self, album: Picked, known_captions: Sequence[str] = ()) -> Decoded:
         """Reads an album's photos, and so refuses any that is damaged."""
-        pixels = {name: embedder.pixels(photos) for name, embedder in self._embedders.items()}
+        pixels = {name: embedder.pixels(album.photos) for name, embedder in self._embedders.items()}
         shown = [place for place, photo in enumerate(pixels[self._config.siglip]) if not shows_nothing(photo)]
-        return Decoded(photos, pixels, shown, [prose.cleaned(caption, "a caption") for caption in known_captions])
+        return Decoded(album, pixels, shown, [prose.cleaned(caption, "a caption") for caption in known_captions])
 
     def see(self, albums: Sequence[Decoded]) -> list[Seen]:
-        """Returns each album's features, captions and occasion. The photos of all albums share their batches."""
-        ends = np.cumsum([len(album.photos) for album in albums])[:-1]
+        """Returns each album's features, captions and occasions. The photos of all albums share their batches."""
+        photos = [photo for decoded in albums for photo in decoded.album.photos]
+        ends = np.cumsum([len(decoded.album.photos) for decoded in albums])[:-1]
         vectors = {
-            name: np.split(embedder.embed_pixels([row for album in albums for row in album.pixels[name]]), ends)
+            name: np.split(embedder.cached(photos, [row for decoded in albums for row in decoded.pixels[name]]), ends)
             for name, embedder in self._embedders.items()
         }
-        to_caption = [album.photos[place] for album in albums if not album.captions for place in album.shown]
-        new_captions = iter(self._captioner(to_caption) if self._captioner else ())
+        to_caption = [album.photos[place] for album, _, shown, known in albums if not known for place in shown]
+        new_captions = iter(self.captioner(to_caption) if self.captioner else ())
         all_seen = []
-        for index, album in enumerate(albums):
+        for index, (album, _, shown, known_captions) in enumerate(albums):
             siglip = tagger.centred(vectors[self._config.siglip][index], self._lexicon.siglip_centre)
             features = tagger.centred(vectors[self._config.backbone][index], self._lexicon.photo_centre)
-            occasion = self._occasions.guess(siglip[album.shown], self._occasion_config)
-            seen = Seen(album.photos, features, siglip, album.shown, occasion=occasion)
-            if self._captioner:
-                captions = album.captions or seen.by_photo([next(new_captions) for _ in album.shown], blank="")
+            seen = Seen(
+                album.photos,
+                features,
+                siglip,
+                shown,
+                occasion=self._occasions.guess(siglip[shown], self._occasion_config),
+                chapters=self._chapters(album, siglip),
+                left_out=album.left_out,
+            )
+            if self.captioner:
+                captions = known_captions or seen.by_photo([next(new_captions) for _ in shown], blank="")
                 seen = dataclasses.replace(seen, captions=captions)
             all_seen.append(seen)
         return all_seen
+
+    def _chapters(self, album: Picked, siglip: Float[np.ndarray, "photos width"]) -> list[Chapter]:
+        days = [album.days.get(str(photo)) for photo in album.photos] if album.days else []
+        return [
+            Chapter(title, places[0] + 1, self._occasions.guess(siglip[places], self._occasion_config))
+            for title, places in divide_by_day(days)
+        ]

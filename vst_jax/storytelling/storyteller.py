@@ -2,29 +2,31 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, Never, Self, Unpack
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from vst_jax.concepts import tagger
+from vst_jax.config.settings import parse_number
 from vst_jax.errors import UserError, describe
 from vst_jax.formats.model_folder import STARTER
 from vst_jax.parallel.devices import Devices, for_backend
-from vst_jax.photos.albums import Album, list_album
+from vst_jax.personas import story_voices
+from vst_jax.photos.albums import Album, Picked, list_album
 from vst_jax.photos.manifest import Entry
-from vst_jax.photos.reading import Photo
 from vst_jax.pipeline import Pipeline, Task
 from vst_jax.storage.files import PathLike
 from vst_jax.storytelling.arguments import AlbumOptions, Keywords
 from vst_jax.storytelling.choosing import Story, assemble, choose
 from vst_jax.storytelling.mending import Mending, SavedStory
+from vst_jax.storytelling.picking import PickCount
 from vst_jax.storytelling.ranking import Ranker
 from vst_jax.storytelling.seeing import Decoded, Vision
 from vst_jax.storytelling.steering import Words
 from vst_jax.text import prose
-from vst_jax.types.drafts import Drafts
+from vst_jax.types.drafts import Draft, Drafts
 from vst_jax.types.options import MAX_INCLUDED, NO_PERSONA, Options
 from vst_jax.types.stories import Seen, StoryRecord
 
@@ -35,7 +37,7 @@ _ACCELERATOR_BATCH_PHOTOS = 320
 
 class _Job(NamedTuple):
     entry: Entry
-    album: Decoded
+    decoded: Decoded
     options: AlbumOptions
 
 
@@ -60,7 +62,8 @@ class Storyteller:
         """Opens a model folder, or the bundled model. Base models are fetched on first use.
 
         Args:
-            model: A model folder, or the name of a bundled model: "default", which None stands for too, or "fast".
+            model: A model folder, its id on the Hugging Face hub, or the name of a bundled model: "default", which
+                None stands for too, or "fast".
             selector: The model's selector as `package.module:Class`, if it is not part of vst_jax.
             writer: The model's writer in the same form.
             devices: Those to run on, such as `local_devices("jit")`. The default is this host's first.
@@ -74,70 +77,106 @@ class Storyteller:
         """The names of the voices that this model can tell a story in."""
         return self._pipeline.writer.personas.offered
 
+    def describe(self, persona: str) -> str:
+        """Returns a line about one of this model's voices."""
+        return story_voices.describe(persona, self._pipeline.writer.personas)
+
+    def pick(self, photos: Album | Picked, count: int | None = None) -> Picked:
+        """Returns the photos that `tell` would tell, and the reasons why it would leave a folder's others out.
+
+        Args:
+            photos: A folder, or a list of photos, which may have a folder among them. Named photos all stay.
+            count: How many to pick. By default that is all of a small folder, and 15 to 30 of a large one.
+        """
+        count = parse_number(PickCount | None, count, "pick")
+        return photos if isinstance(photos, Picked) else self._vision.picker.pick(list_album(photos), count)
+
     def tell(
         self,
-        photos: Album,
+        photos: Album | Picked,
         persona: str | None = None,
         seed: int = 0,
         *,
+        pick: int | None = None,
         about: str = "",
         include: Words = (),
         exclude: Words = (),
         strength: float | None = None,
+        watch: Callable[[dict[int, str]], object] | None = None,
         **unknown: Never,
     ) -> Story:
         """Tells one story, with a passage for each photo.
 
         Args:
-            photos: A folder, or a list of paths, PIL images or arrays.
+            photos: A folder, a list of paths, PIL images or arrays, or what `pick` returned.
             persona: The voice to tell it in, which is one of `personas`.
             seed: The same seed gives the same story.
+            pick: How many of a folder's photos to tell.
             about: What the photos cannot show, such as "Priya's 40th, in Leeds". Its names come into the story.
             include: Words or phrases to work in. Each goes to the photo that it fits best or, as in "cake@2", to the
                 one that it names.
             exclude: Words or phrases to keep out.
             strength: How strong the voice is, from 0 to 4.
+            watch: This is called after each window with the passages so far, by the numbers of their photos.
         """
         options = AlbumOptions.parse(self._pipeline, persona, seed, 1, include, exclude, strength, about, **unknown)
-        [[story]] = self._tell([self._see(list_album(photos))], [options])
+        album = self.pick(photos, pick)
+        if watch:
+            return self._tell_watched(album, options, watch)
+        [[story]] = self._tell([self._see(album)], [options])
         return story
 
     def tell_many(
-        self, albums: Iterable[Album], persona: str | None = None, seed: int = 0, **keywords: Unpack[Keywords]
+        self,
+        albums: Iterable[Album],
+        persona: str | None = None,
+        seed: int = 0,
+        *,
+        pick: int | None = None,
+        **keywords: Unpack[Keywords],
     ) -> list[Story]:
         """Tells a story for each album, in batches. The other arguments are those of `tell`."""
         if isinstance(albums, str) or not isinstance(albums, Iterable):
             raise UserError(f"tell_many takes a list of albums; for one album, such as {albums}, call tell")
         options = AlbumOptions.parse(self._pipeline, persona, seed, 1, **keywords)
         listed = [list_album(album) for album in albums]  # Any wrong name is found before the long work.
-        return [story for [story] in self._tell([self._see(photos) for photos in listed], [options] * len(listed))]
+        all_seen = [self._see(self.pick(album, pick)) for album in listed]
+        return [story for [story] in self._tell(all_seen, [options] * len(listed))]
 
     def tell_each(
-        self, entries: Iterable[Entry], persona: str | None = None, seed: int = 0, **keywords: Unpack[Keywords]
+        self,
+        entries: Iterable[Entry],
+        persona: str | None = None,
+        seed: int = 0,
+        *,
+        pick: int | None = None,
+        **keywords: Unpack[Keywords],
     ) -> Iterator[tuple[Entry, Story | UserError]]:
         """Yields each album with its story, or with the reason that it has none. A bad album stops no other.
 
         Only a batch of albums is in memory at a time, and a bad one is yielded before the rest of its batch. The other
         arguments are those of `tell`.
         """
-        AlbumOptions.parse(self._pipeline, persona, seed, 1, **keywords)  # A mistake in these is no one album's.
+        # A mistake in the arguments is no one album's.
+        AlbumOptions.parse(self._pipeline, persona, seed, 1, **keywords)
+        parse_number(PickCount | None, pick, "pick")
         room = for_backend(_CPU_BATCH_PHOTOS, _ACCELERATOR_BATCH_PHOTOS) * self._pipeline.devices.count
         batch: list[_Job] = []
         for entry in entries:
             own: Keywords = keywords | {"about": entry.about} if entry.about else keywords
             try:
                 options = AlbumOptions.parse(self._pipeline, entry.persona or persona, seed, 1, **own)
-                batch.append(_Job(entry, self._vision.decode(list_album(entry.photos)), options))
+                batch.append(_Job(entry, self._vision.decode(self.pick(entry.photos, pick)), options))
             except (UserError, OSError) as error:
                 yield entry, UserError(describe(error))
-            if sum(len(job.album.photos) for job in batch) >= room:
+            if sum(len(job.decoded.album.photos) for job in batch) >= room:
                 yield from self._tell_batch(batch)
                 batch = []
         yield from self._tell_batch(batch)
 
     def _tell_batch(self, batch: list[_Job]) -> Iterator[tuple[Entry, Story | UserError]]:
         """Tells a batch's albums together or, if that fails, one by one, to find those that cannot be told."""
-        albums = self._vision.see([job.album for job in batch]) if batch else []
+        albums = self._vision.see([job.decoded for job in batch]) if batch else []
         try:
             together = self._tell(albums, [job.options for job in batch])
         except UserError:
@@ -149,14 +188,21 @@ class Storyteller:
                 yield job.entry, error
 
     def tell_samples(
-        self, photos: Album, samples: int, persona: str | None = None, seed: int = 0, **keywords: Unpack[Keywords]
+        self,
+        photos: Album | Picked,
+        samples: int,
+        persona: str | None = None,
+        seed: int = 0,
+        *,
+        pick: int | None = None,
+        **keywords: Unpack[Keywords],
     ) -> list[Story]:
         """Tells `samples` different stories for one album, from one plan.
 
         If the model cannot write that many, some are repeated. The other arguments are those of `tell`.
         """
         options = AlbumOptions.parse(self._pipeline, persona, seed, samples, **keywords)
-        [stories] = self._tell([self._see(list_album(photos))], [options])
+        [stories] = self._tell([self._see(self.pick(photos, pick))], [options])
         return stories
 
     def retell(
@@ -209,7 +255,7 @@ class Storyteller:
             source: What to call the story in a message about it, such as the name of its file.
         """
         story = SavedStory.read(saved, source)
-        seen = self._see(story.album(photos, source), story.captions)
+        seen = self._see(Picked(story.album(photos, source), left_out=story.left_out), story.captions)
         unexplained = Story(
             sentences=story.sentences,
             tags=[],
@@ -218,15 +264,17 @@ class Storyteller:
             title=story.title,
             about=story.about,
             maps=None,
-            seen=dataclasses.replace(seen, occasion=prose.cleaned(story.occasion or "", source)),
+            seen=dataclasses.replace(
+                seen, occasion=prose.cleaned(story.occasion or "", source), chapters=story.chapters
+            ),
             excluded=story.excluded,
             included=story.included,
             strength=story.strength,
         )
         return self.retell(unexplained, redo=())  # This writes nothing, and finds the tags and the maps.
 
-    def _see(self, photos: list[Photo], known_captions: Sequence[str] = ()) -> Seen:
-        [seen] = self._vision.see([self._vision.decode(photos, known_captions)])
+    def _see(self, album: Picked, known_captions: Sequence[str] = ()) -> Seen:
+        [seen] = self._vision.see([self._vision.decode(album, known_captions)])
         return seen
 
     def _tell(self, albums: list[Seen], all_options: list[AlbumOptions]) -> list[list[Story]]:
@@ -235,7 +283,22 @@ class Storyteller:
         tasks = (task for seen, options in pairs for task in self._tasks(seen, options))
         samples = max((options.samples for options in all_options), default=1)
         all_drafts = self._pipeline.run(tasks, samples)  # This selects each window's plan, and writes from it.
-        return [self._choose(seen, [next(all_drafts) for _ in seen.spans], options) for seen, options in pairs]
+        return [self._stories(seen, [next(all_drafts) for _ in seen.spans], options) for seen, options in pairs]
+
+    def _tell_watched(self, album: Picked, options: AlbumOptions, watch: Callable[[dict[int, str]], object]) -> Story:
+        """Tells an album as `_tell` does, but captions, plans and writes one window after another."""
+        seen = self._see(album, known_captions=[""] * len(album.photos))
+        captioner = self._vision.captioner
+        drafts: list[Drafts] = []
+        for index, (places, _) in enumerate(seen.spans):
+            if captioner:
+                new = dict(zip(places, captioner([album.photos[place] for place in places]), strict=True))
+                seen = dataclasses.replace(seen, captions=[new.get(at, old) for at, old in enumerate(seen.captions)])
+            drafts += self._pipeline.run([self._tasks(seen, options)[index]])
+            [so_far] = self._choose(seen, drafts, options)
+            watch({place + 1: passage for place, passage in zip(seen.shown, so_far.passages, strict=False)})
+        [story] = self._stories(seen, drafts, options)
+        return story
 
     def _tasks(self, seen: Seen, options: AlbumOptions) -> list[Task]:
         """Tags an album's photos, cuts it into windows of at most five, and expands their tags into candidates."""
@@ -251,9 +314,11 @@ class Storyteller:
         tags = options.steering.lead_tags(self._tags(seen, fits, excluded), included)
         # The writer follows a caption or an occasion, and would stumble over a word of it that it may not write.
         captions = ["" if prose.mentions(caption, excluded) else caption for caption in seen.captions]
-        occasion = "" if options.about or prose.mentions(seen.occasion, excluded) else seen.occasion
         tasks = []
         for places, roles in seen.spans:
+            occasion = seen.occasion_at(places[0])
+            if options.about or prose.mentions(occasion, excluded):
+                occasion = ""
             window = lexicon.window(seen.features[places], roles, tags[places], config, excluded)
             if captions:
                 window = dataclasses.replace(window, captions=tuple(captions[place] for place in places))
@@ -285,13 +350,17 @@ class Storyteller:
         seeds = [lexicon.caption_tags(caption, fit, excluded)[: recipe.captioner.seeds] for caption, fit in pairs]
         return tagger.led_by(seeds, tags)
 
-    def _choose(self, seen: Seen, drafts: list[Drafts], options: AlbumOptions) -> list[Story]:
-        """Ranks the drafts of each of an album's windows, and joins the best ones into whole stories."""
-        pipeline = self._pipeline
+    def _choose(self, seen: Seen, drafts: list[Drafts], options: AlbumOptions) -> list[Draft]:
+        """Joins the best drafts of an album's first windows, or of all. Beam search has put its own in order."""
         ranked = [
             self._ranker.rank(window_drafts, seen.siglip[span.places])
-            for window_drafts, span in zip(drafts, seen.spans, strict=True)
+            for window_drafts, span in zip(drafts, seen.spans, strict=False)
         ]
-        chosen = choose(ranked, options.samples, pipeline.recipe.ranking)
+        return choose(ranked, options.samples, self._pipeline.recipe.ranking)
+
+    def _stories(self, seen: Seen, drafts: list[Drafts], options: AlbumOptions) -> list[Story]:
+        """Returns an album's stories, each with its reasons, from the drafts of all its windows."""
+        pipeline = self._pipeline
         persona = None if options.persona == NO_PERSONA else pipeline.writer.personas.names[options.persona]
+        chosen = self._choose(seen, drafts, options)
         return [assemble(seen, drafts, text, pipeline.lexicon, persona, options) for text in chosen]

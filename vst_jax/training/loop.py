@@ -89,7 +89,7 @@ class StageTrainer[Config, Item, Inputs, Constants]:
         self._training = training
         self._validation = validation
         steps_per_epoch = training.steps_per_epoch(stage.schedule.batch_size)
-        self._steps = math.ceil(stage.schedule.epochs * steps_per_epoch)
+        self._steps = math.ceil(stage.schedule.epoch_count(steps_per_epoch) * steps_per_epoch)
         self._validate_every = math.ceil(stage.schedule.validate_every * steps_per_epoch)
         self._seed = zlib.crc32(stage.name.encode(), self._recipe.seed)
         self._tx = optimiser(stage.schedule, self._steps)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import logging
+import math
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,7 +13,7 @@ import filelock
 
 from vst_jax.backbones import weights
 from vst_jax.config import Recipe
-from vst_jax.config.settings import differences, portable
+from vst_jax.config.settings import differences, portable, with_overrides
 from vst_jax.data.dataset import Prepared
 from vst_jax.errors import UserError
 from vst_jax.formats.manifests import FORMAT_VERSION, read_manifest, stored_recipe
@@ -47,6 +48,20 @@ class RunRecord:
         """Says whether this is the run's data. Format version 1 knows only the text."""
         same_inputs = self.inputs == prepared.inputs or not self.inputs or not prepared.inputs
         return self.data == prepared.fingerprint and same_inputs
+
+    def extended_to(self, recipe: Recipe, prepared: Prepared) -> Self:
+        """Returns this record with a recipe's epochs of the writer, if those are more, and else this very record.
+
+        No stage follows the writer's, so nothing else was learned from its shorter run.
+        """
+        was = self.recipe.writer.schedule
+        now = recipe.writer.schedule
+        steps_per_epoch = math.ceil(len(prepared.split("train")) / was.batch_size)
+        if now.epoch_count(steps_per_epoch) <= was.epoch_count(steps_per_epoch):
+            return self
+        return dataclasses.replace(
+            self, recipe=with_overrides(self.recipe, {"writer.schedule.epochs": now.epochs}, "config")
+        )
 
     def changes_in(self, recipe: Recipe) -> str:
         """Describes the changes in a recipe that would alter what this run learns, or returns ""."""
@@ -88,7 +103,8 @@ class Workdir:
         writer_base = weights.fingerprint(base) if base else ""
         if not (self.path / _MANIFEST).exists():
             self._begin(RunRecord(portable(recipe), prepared.fingerprint, prepared.inputs, writer_base))
-        record = RunRecord.read(self.path)
+        began_as = RunRecord.read(self.path)
+        record = began_as.extended_to(recipe, prepared)
         changes = record.changes_in(recipe)
         if changes:
             raise UserError(f"{self.path}: holds a run of another recipe ({changes}); choose another workdir")
@@ -96,6 +112,8 @@ class Workdir:
             raise UserError(f"{self.path}: holds a run on other data; choose another workdir")
         if record.writer_base not in ("", writer_base):
             raise UserError(f"{self.path}: holds a run on other weights of {base}; choose another workdir")
+        if record is not began_as:
+            self._write(record)
         if voice_settings(recipe.writer) and prepared.has("train", "utterances") and base and not record.writer_base:
             logging.getLogger(__name__).warning(
                 "%s: began in format version 1, whose writer also learned from the traits that are now refused. It "
@@ -107,6 +125,9 @@ class Workdir:
         for path in (self.model, self.checkpoints, self.path / METRICS):
             if path.exists():
                 raise UserError(f"{path}: is not from a run, and training would replace it; choose another workdir")
+        self._write(record)
+
+    def _write(self, record: RunRecord) -> None:
         write_json(self.path / _MANIFEST, {"format_version": FORMAT_VERSION} | dataclasses.asdict(record))
 
 

@@ -12,7 +12,18 @@ from vst_jax.types.options import Concepts
 from vst_jax.types.plans import Maps
 from vst_jax.types.windows import Span, split_album
 
-_SAVED = "photos sentences text tags concepts persona strength title captions occasion about included excluded".split()
+_SAVED = """
+    photos sentences text tags concepts persona strength title captions occasion about included excluded left_out
+""".split()
+
+
+@dataclasses.dataclass(frozen=True)
+class Chapter:
+    """A part of a story that covers several days, which is mostly one of them."""
+
+    title: str
+    first_photo: int  # The photos are numbered from 1.
+    occasion: str = ""  # What its own photos seem to be of.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,11 +36,18 @@ class Seen:
     shown: list[int]  # The places of the photos that show something. Plans and maps are of these alone.
     captions: list[str] = dataclasses.field(default_factory=list)  # One for each photo, if the model has a captioner.
     occasion: str = ""  # What the photos seem to be of, such as "a wedding", if the model has learned occasions.
+    chapters: list[Chapter] = dataclasses.field(default_factory=list)  # A story of one day has none.
+    left_out: dict[str, str] = dataclasses.field(default_factory=dict)  # Why its folder's other photos are not told.
 
     @property
     def spans(self) -> list[Span]:
         """The photos of each window that the album is told in. Blank photos are in none."""
-        return split_album(self.shown)
+        return split_album(self.shown, [chapter.first_photo - 1 for chapter in self.chapters])
+
+    def occasion_at(self, place: int) -> str:
+        """Returns the occasion of the chapter that a photo is in, or else that of the whole album."""
+        begun = [chapter for chapter in self.chapters if chapter.first_photo - 1 <= place]
+        return begun[-1].occasion if begun else self.occasion
 
     def by_photo[Value](self, values: Sequence[Value], blank: Value) -> list[Value]:
         """Returns a value for every photo, given one for each that shows something."""
@@ -70,6 +88,22 @@ class StoryRecord:
         return self.seen.occasion or None
 
     @property
+    def chapters(self) -> list[Chapter]:
+        """The story's chapters, if its folder covers several days."""
+        return self.seen.chapters
+
+    @property
+    def headings(self) -> list[str]:
+        """For each photo, the title of the chapter that it begins, or ""."""
+        titles = {chapter.first_photo: chapter.title for chapter in self.chapters}
+        return [titles.get(number, "") for number in range(1, len(self.sentences) + 1)]
+
+    @property
+    def left_out(self) -> dict[str, str]:
+        """The paths of the folder's photos that are not in the story, each with the reason."""
+        return self.seen.left_out
+
+    @property
     def window_maps(self) -> list[Maps]:
         """The maps as a list, however long the album is. It is empty if the selector makes no maps."""
         all_maps = self.maps if isinstance(self.maps, list) else [self.maps]
@@ -82,7 +116,8 @@ class StoryRecord:
 
     def to_dict(self) -> dict[str, object]:
         """Returns the story in the form that `vst tell --json` prints, and that `Storyteller.reopen` takes."""
-        return {name: getattr(self, name) for name in _SAVED}
+        chapters = [dataclasses.asdict(chapter) for chapter in self.chapters]
+        return {name: getattr(self, name) for name in _SAVED} | {"chapters": chapters}
 
     def __str__(self) -> str:
         return self.text

@@ -35,13 +35,14 @@ class Span(NamedTuple):
     roles: list[int]
 
 
-def split_album(places: Sequence[int]) -> list[Span]:
-    """Divides the photos at these places of an album into even windows of at most five."""
+def split_album(places: Sequence[int], chapter_starts: Sequence[int] = ()) -> list[Span]:
+    """Divides the photos at these places of an album into even windows of at most five, each within one chapter."""
     count = len(places)
     if not count:
         return []
     roles = np.array([Role.ALONE] if count == 1 else [Role.OPENS, *[Role.GOES_ON] * (count - 2), Role.CLOSES])
-    parts = np.array_split(np.arange(count), math.ceil(count / WINDOW))
+    chapters = [part for part in np.split(np.arange(count), np.searchsorted(places, chapter_starts)) if len(part)]
+    parts = [part for chapter in chapters for part in np.array_split(chapter, math.ceil(len(chapter) / WINDOW))]
     return [Span(np.array(places)[part].tolist(), roles[part].tolist()) for part in parts]
 
 

@@ -1,0 +1,1 @@
+"""`vst serve`: a page on this machine for picking photos, telling their story and mending it."""
