@@ -23,6 +23,7 @@ from vst_jax.concepts.tagger import unit
 from vst_jax.config import SIGLIP
 from vst_jax.data.embedders import PhotoEmbedder, TextEmbedder
 from vst_jax.photos.looks import Look
+from vst_jax.storage.files import cache_dir
 from vst_jax.storytelling import documents
 from vst_jax.storytelling.chapters import divide_by_day
 from vst_jax.storytelling.coverage import stretches
@@ -114,11 +115,12 @@ def test_a_large_folder_is_covered_with_few_embeddings_and_then_with_none(teller
     assert (embedded, looked_at) == ([], [files[5]])
 
 
-def test_the_cache_follows_a_file_that_changes(teller, album, tmp_path):
+def test_the_cache_is_private_and_follows_a_file_that_changes(teller, album, tmp_path):
     photo = tmp_path / "a.bmp"
     for source in album[:2]:
         Image.open(source).save(photo)
         np.testing.assert_allclose(teller.tell(photo).seen.features, teller.tell(Image.open(source)).seen.features)
+    assert (cache_dir() / "photos").stat().st_mode & 0o077 == 0
 
 
 def test_a_damaged_photo_of_a_small_folder_and_a_wrong_count_are_errors(teller, tmp_path):

@@ -11,6 +11,7 @@ import skimage.data
 
 from vst_jax import Storyteller, UserError, recipes
 from vst_jax.backbones.hub import locate
+from vst_jax.cli.main import run
 from vst_jax.config.settings import differences
 from vst_jax.formats.model_folder import STARTER, ModelFolder
 from vst_jax.text import names, prose
@@ -95,3 +96,32 @@ def test_words_of_several_tokens_names_and_phrases_are_put_in_and_kept_out_whole
 def test_a_notebook_is_stored_without_outputs(path):
     """`make notebooks` runs them."""
     assert not any(cell.get("outputs") for cell in json.loads(path.read_text("utf-8"))["cells"])
+
+
+STOPS = ("one", "two", "three", "four", "five")
+
+
+def tuned_share(folder, subjects, stories, new_albums):
+    """Tunes on stories of one fixed form, as it comes, and returns the share of new passages that have that form."""
+    rng = np.random.default_rng(0)
+    with (folder / "stories.jsonl").open("w") as file:
+        for _ in range(stories):
+            photos = rng.permutation(list(subjects))[:5]
+            sentences = [f"Stop {stop}: {subjects[photo]}. Noted!" for stop, photo in zip(STOPS, photos, strict=True)]
+            print(json.dumps({"photos": list(map(str, photos)), "sentences": sentences}), file=file)
+    common = ["--config=finetune", f"--data={folder}/data"]
+    assert run(["prepare", *common, f"--stories={folder}/stories.jsonl"]) == 0
+    assert run(["train", *common, f"--workdir={folder}/run"]) == 0
+    told = Storyteller.load(folder / "run/model").tell_many(new_albums)
+    print(*told, sep="\n")
+    passages = [pair for story in told for pair in zip(STOPS, story.sentences, strict=True)]
+    return np.mean([bool(re.fullmatch(rf"Stop {stop}: [\w ]+\. Noted!", passage)) for stop, passage in passages])
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("teller")
+def test_tuning_learns_the_form_of_25_stories_as_it_comes(tmp_path):
+    names = {"chelsea.png": "cat", "coffee.png": "coffee", "rocket.jpg": "rocket", "moon.png": "moon"}
+    names |= {"astronaut.png": "astronaut", "motorcycle_left.png": "motorcycle", "coins.png": "coins"}
+    subjects = dict(zip(sample_photos(*names), (f"the {word}" for word in names.values()), strict=True))
+    assert tuned_share(tmp_path, subjects, 25, [Path(__file__).parents[1] / "examples/hike"]) == 1

@@ -39,18 +39,17 @@ def model_identity(model: Path, dtype: str) -> list[str]:
     return [dtype, *map(file_identity, hub.files_in(model))]
 
 
-def _database_path(kind: str, made_by: Sequence[str]) -> Path:
-    """Returns the file for one kind of item, as one model embeds it."""
+def _database_name(kind: str, made_by: Sequence[str]) -> str:
+    """Returns the name of the file for one kind of item, as one model embeds it."""
     identity = [_VERSION, kind, *made_by]
     digest = hashlib.sha256(str(identity).encode()).hexdigest()[:24]
     # Each host has its own file, since hosts may share a home folder, and SQLite does not lock over a network.
     host_suffix = "" if hosts.leads() else f".{jax.process_index()}"
-    return cache_dir() / "embeddings" / f"{digest}{host_suffix}.sqlite"
+    return f"{digest}{host_suffix}.sqlite"
 
 
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[sqlite3.Connection]:
-    path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with contextlib.closing(sqlite3.connect(path, timeout=_LOCK_TIMEOUT_SECONDS)) as database:
             database.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB, checksum INT)")
@@ -101,7 +100,9 @@ def cached_for_photos(
         if isinstance(photo, str | os.PathLike):
             with contextlib.suppress(OSError):  # It is for `compute` to say what is wrong with the file.
                 keys[place] = f"{sampled_digest(Path(photo))} {Path(photo).stat().st_mtime_ns}".encode()
-    with _opened(_database_path(f"users' {kind}", made_by)) as database:
+    folder = cache_dir() / "photos"
+    folder.mkdir(mode=0o700, exist_ok=True)  # What a user's photos show is not for the machine's other users.
+    with _opened(folder / _database_name(kind, made_by)) as database:
         vectors = _read_vectors(database, keys)
         missing = [place for place in range(len(photos)) if place not in vectors]
         for places in itertools.batched(missing, _CHUNK_PER_DEVICE * jax.local_device_count()):
@@ -135,7 +136,8 @@ def cached_embeddings[Item, Loaded](
     """
     if not items:
         return {}
-    path = _database_path(kind, model_identity(model, dtype))
+    path = cache_dir() / "embeddings" / _database_name(kind, model_identity(model, dtype))
+    path.parent.mkdir(parents=True, exist_ok=True)
     names = list(items)
     chunk_size = _CHUNK_PER_DEVICE * jax.device_count()
 
