@@ -4,11 +4,14 @@ import hashlib
 import re
 import shutil
 import socket
+from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
+import safetensors.numpy
 from huggingface_hub import ModelCard, constants
 
+from tests.conftest import DATA
 from tests.processes import contents
 from tests.servers import Handler, serving
 from vst_jax import Storyteller, UserError
@@ -95,6 +98,17 @@ def test_a_model_folder_has_a_card_that_the_hub_reads_and_a_users_own_card_stays
     for _ in range(2):
         ModelFolder.load(model).save(copy)
         assert (copy / "README.md").read_text() == "My own card"
+
+
+def test_a_model_with_pytorchs_file_alone_is_fetched_and_mended_and_with_both_that_file_is_left(server):
+    torch_file = {"pytorch_model.bin": (DATA / "torch/zip.bin").read_bytes()}
+    server.commits[OLD] |= torch_file
+    assert not (hub.locate("lab/bart") / "pytorch_model.bin").exists()
+    server.commits[NEW] = torch_file | {"config.json": b"{}"}
+    for _ in range(2):
+        tensors = safetensors.numpy.load_file(hub.locate(f"lab/bart@{NEW}") / "model.safetensors")
+        assert tensors["corner"].tolist() == [[6, 7], [10, 11]]
+        next(Path(constants.HF_HUB_CACHE).rglob("pytorch_model.bin")).write_bytes(b"PK cut short")
 
 
 def test_a_known_name_stands_for_its_pinned_revision(server, monkeypatch):

@@ -97,7 +97,7 @@ class _Checkpoint:
             for stored_name in file.keys():  # noqa: SIM118
                 self._tensors[layout.name(stored_name)] = (file, stored_name)
         if not self._tensors:
-            raise UserError(f"{folder}: holds no model.safetensors")
+            raise UserError(f"{folder}: holds no model.safetensors, and no pytorch_model.bin")
 
     def merge_copies(self) -> None:
         """Leaves one tensor of each tied set, under the name of the original."""

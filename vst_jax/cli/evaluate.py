@@ -1,16 +1,18 @@
-"""usage: vst evaluate --predictions FILE --references FILE|VIST_DIR [flags]
+"""usage: vst evaluate --predictions FILE [--references FILE|VIST_DIR] [--photos DIR] [flags]
 
 Scores stories out of 100, with 95% bootstrap intervals."""
 
+import contextlib
 import json
 from typing import Any
 
 from absl import flags
 
 from vst_jax.cli.parsing import parse
-from vst_jax.cli.shared_flags import ModelFlags, define_input, required
-from vst_jax.config import SPLITS, kinds
+from vst_jax.cli.shared_flags import ModelFlags, ScoringFlags, define_input, define_overwrite, required
+from vst_jax.config import kinds
 from vst_jax.errors import UserError
+from vst_jax.storage import outputs
 
 
 def main(argv: list[str]) -> None:
@@ -21,18 +23,9 @@ def main(argv: list[str]) -> None:
         "predictions",
         "What `vst generate` wrote, {album_id: [story]}, {story_id: story}, or a Challenge file. Required.",
     )
-    references = define_input(
-        values, "references", "A file in one of those layouts, your own stories, or VIST's folder or file. Required."
-    )
-    split = flags.DEFINE_enum("split", "test", SPLITS, "The split of VIST's folder.", values)
-    protocol = flags.DEFINE_enum(
-        "protocol",
-        "album",
-        ["album", "challenge"],
-        "One story for each album, as in the papers, or one for each sequence of photos.",
-        values,
-    )
-    meteor = flags.DEFINE_bool("meteor", True, "--nometeor leaves out METEOR, the slowest by far.", values)
+    scoring = ScoringFlags(values)
+    per_story = flags.DEFINE_string("per_story", None, "Also write each story's own scores, as JSON Lines.", values)
+    overwrite = define_overwrite(values)
     model = ModelFlags(values, "A persona model's folder: also score the personas, by its classifiers and by a judge.")
     data = flags.DEFINE_string("data", None, "With --model, the prepared data that the judge learns from.", values)
     baseline = define_input(
@@ -41,21 +34,28 @@ def main(argv: list[str]) -> None:
     as_json = flags.DEFINE_bool("json", False, "Print one JSON object.", values)
     parse(values, argv, __doc__)
     prediction_file = required(predictions)
-    reference_file = required(references)
+    if model.folder.value and not scoring.references.value:
+        raise UserError("--model needs --references")
     if bool(model.folder.value) != bool(data.value) or (baseline.value and not model.folder.value):
         raise UserError("--model and --data go together, and --baseline needs both")
 
     from vst_jax.evaluation import layouts, protocols
 
-    stories = layouts.read(prediction_file, split.value, predicted=True)
-    by_people = layouts.read(reference_file, split.value)
-    scores = protocols.evaluate(stories, by_people, protocol.value, meteor.value)
+    split = scoring.split.value
+    stories = layouts.read(prediction_file, split, predicted=True)
+    by_people = scoring.read_references()
+    cases, missing = protocols.cases_of(stories, by_people, scoring.protocol.value)
+    with outputs.text_file(per_story.value, overwrite.value) if per_story.value else contextlib.nullcontext() as write:
+        measured = scoring.measure(cases)
+        if write:
+            write(layouts.write(measured.by_story(), "jsonl"))
+    scores: dict[str, Any] = measured.summary() | {"missing": missing}
     if model.folder.value and data.value:
         from vst_jax.data.dataset import Prepared
         from vst_jax.papers.prabhumoye2019.scorer import PersonaScorer
 
         kinds.import_named(model.selector.value, model.writer.value)
-        blind_stories = layouts.read(baseline.value, split.value) if baseline.value else None
+        blind_stories = layouts.read(baseline.value, split) if baseline.value else None
         scorer = PersonaScorer(model.folder.value, Prepared.open(data.value))
         scores["personas"] = scorer(stories, by_people, blind_stories)
 
@@ -69,11 +69,14 @@ def main(argv: list[str]) -> None:
 
 def _print_scores(scores: dict[str, Any]) -> None:
     captions = f"; {scores['caption_photos']} of {scores['photos']} photos were captions" if "photos" in scores else ""
-    print(f"{scores['stories']} stories, {scores['protocol']} protocol{captions}")
+    grounded = (
+        f"; grounding is of the {scores['stories_with_photos']} that have photos" if "grounding" in scores else ""
+    )
+    print(f"{scores['stories']} stories, {scores['protocol']} protocol{captions}{grounded}")
     for name, (low, high) in scores["intervals"].items():
-        print(f"{name:<12}{scores[name]:7.2f}   {low:6.2f} to {high:6.2f}")
+        print(f"{name:<18}{scores[name]:7.2f}   {low:6.2f} to {high:6.2f}")
     if scores.get("meteor") is not None:
-        print(f"{'meteor':<12}{scores['meteor']:7.2f}")
+        print(f"{'meteor':<18}{scores['meteor']:7.2f}")
 
 
 def _print_persona_scores(scores: dict[str, Any]) -> None:

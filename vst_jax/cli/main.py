@@ -19,7 +19,8 @@ VERBS = {
     "prepare": "turn VIST's files into training data",
     "train": "train every stage of a recipe",
     "generate": "tell the stories of a prepared split",
-    "evaluate": "score stories against references",
+    "evaluate": "score stories against references or photos",
+    "compare": "test systems against each other, or have people read their stories",
     "reproduce": "train and score every system of either paper",
 }
 _USAGE = "\n".join(

@@ -6,11 +6,15 @@ from typing import TYPE_CHECKING
 
 from absl import flags
 
+from vst_jax.config import SPLITS
 from vst_jax.errors import UserError
 
 if TYPE_CHECKING:
     from vst_jax import Storyteller
     from vst_jax.data.corpus import Sources
+    from vst_jax.evaluation.layouts import Told
+    from vst_jax.evaluation.matching import Case
+    from vst_jax.evaluation.protocols import Measured
 
 _MODEL_HELP = "A model folder, its id on the hub, or a bundled model: default, or fast, which has no captioner."
 _SOURCES = {
@@ -74,6 +78,31 @@ class ModelFlags:
         return Storyteller.load(
             self.folder.value, selector=self.selector.value, writer=self.writer.value, devices=devices, **decoding
         )
+
+
+class ScoringFlags:
+    """The flags that say what stories are scored against."""
+
+    def __init__(self, values: flags.FlagValues) -> None:
+        text = "People's stories: a file in a layout of predictions, your own stories, or VIST's folder or file."
+        self.references = define_input(values, "references", text)
+        self.photos = define_input(values, "photos", "The folder of the photos, to score grounding and coherence.")
+        self.split = flags.DEFINE_enum("split", "test", SPLITS, "The split of VIST's folder.", values)
+        text = "One story for each album, as in the papers, or one for each sequence of photos."
+        self.protocol = flags.DEFINE_enum("protocol", "album", ["album", "challenge"], text, values)
+        self._meteor = flags.DEFINE_bool("meteor", True, "--nometeor leaves out METEOR, which is slow.", values)
+
+    def read_references(self) -> list["Told"]:
+        """Returns people's stories, or none if no file is named."""
+        from vst_jax.evaluation import layouts
+
+        return layouts.read(self.references.value, self.split.value) if self.references.value else []
+
+    def measure(self, cases: dict[str, "Case"]) -> "Measured":
+        """Scores some stories as the flags ask."""
+        from vst_jax.evaluation import protocols
+
+        return protocols.measure(cases, self.protocol.value, self._meteor.value, self.photos.value)
 
 
 class SourceFlags:

@@ -19,7 +19,8 @@ def portable_name(name: str) -> str:
     files = [path]
     if path.is_dir():
         # These are a base model's weights, or else a model folder's parts.
-        files = sorted(path.glob("model*.safetensors")) or sorted(path.glob("*.safetensors"))
+        patterns = ("model*.safetensors", "pytorch_model*.bin", "*.safetensors")
+        files = next(filter(None, (sorted(path.glob(pattern)) for pattern in patterns)), [])
     digests = "".join(map(sampled_digest, files))
     return "local:" + hashlib.sha256(digests.encode()).hexdigest()[:16]
 

@@ -1,6 +1,7 @@
 """Reads and writes files of stories.
 
-The layouts are our JSON Lines, `{album_id: [story]}`, the 2018 Challenge's, VIST's, and a user's own.
+The layouts are our JSON Lines, `{album_id: [story]}`, the 2018 Challenge's, VIST's, `vst tell --each`'s, and a
+user's own.
 """
 
 import dataclasses
@@ -136,7 +137,12 @@ def read(path: PathLike, split: str = "test", predicted: bool = False) -> list[T
                 "give the system's stories as {album_id: [story]} or {story_id: story}"
             )
         return _from_vist(vist.stories_in(rows, path))
-    if "photos" in fields and "sentences" in fields and "album_id" not in fields:
+    if "id" in fields and fields.isdisjoint({"album_id", "story_id"}) and fields & {"captions", "error"}:
+        # `vst tell --each` wrote this, and an album that it could not tell has an error in the place of a story.
+        rows = [row | {"album_id": row.get("id")} for row in rows if isinstance(row, dict) and "error" not in row]
+        if not rows:
+            raise UserError(f"{path}: holds no stories")
+    elif "photos" in fields and "sentences" in fields and "album_id" not in fields:
         return _read_own_stories(path, split)
     return [_parse_row(row, field_names, f"{path}: story {number}") for number, row in enumerate(rows, 1)]
 

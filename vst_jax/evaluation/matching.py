@@ -6,6 +6,7 @@ import logging
 import re
 import statistics
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from vst_jax.errors import UserError
 from vst_jax.evaluation.layouts import Told
@@ -17,6 +18,19 @@ _INNER_SENTENCE_END = re.compile(r"[.!?]\s+\w")
 # The share of a file's texts that look like passages decides whether they are taken as stories, refused, or joined.
 _STORIES_UP_TO_SHARE = 1 / 3
 _UNCLEAR_UP_TO_SHARE = 1 / 2
+
+
+class Case(NamedTuple):
+    """A story to score, with people's stories for the same album if there are any."""
+
+    story: Told
+    references: list[Told]
+
+
+def whole_stories(predictions: Sequence[Told]) -> list[Told]:
+    """Returns predictions as whole stories, where there are no references to judge their lengths by."""
+    stories = _join_passages(predictions, reference_words=0.0)
+    return _key_by_window(stories) if any(story.is_window for story in stories) else stories
 
 
 def matched(predictions: Sequence[Told], references: Sequence[Told]) -> tuple[list[Told], list[Told]]:

@@ -3,17 +3,21 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
 from vst_jax.errors import UserError
+from vst_jax.text import treebank
 
 ORDERS = (1, 2, 3, 4)  # BLEU and Dist-n count n-grams of these lengths.
 
 _RESAMPLES = 1000
+_NAMES = {"[male]": "Tom", "[female]": "Anna"}
+_SENTENCE_BREAK = re.compile(r"""(?<=[.!?]) (?![.!?"')]+(?: |$))""")
 
 
 def _ratio(sums: Float[np.ndarray, "*draws 2"]) -> Float[np.ndarray, "*draws"]:
@@ -36,14 +40,32 @@ class Metric:
         """Returns the score, out of 100."""
         return 100 * float(self.of_sums(self.statistics.sum(axis=0)))
 
-    def interval(self) -> tuple[float, float]:
-        """Returns the 95% percentile interval, resampling stories."""
+    def by_story(self) -> list[float | None]:
+        """Returns the score that each story would have alone, or None for one that has nothing to score."""
+        scores = 100 * self.of_sums(self.statistics)
+        return [float(score) if row.any() else None for score, row in zip(scores, self.statistics, strict=True)]
+
+    def resampled(self) -> Float[np.ndarray, " draws"]:
+        """Returns the scores of resamples of the stories. Any metric of as many stories gets the same resamples."""
         story_count = len(self.statistics)
         chances = np.full(story_count, 1 / story_count)
         times_drawn = np.random.default_rng(0).multinomial(story_count, chances, _RESAMPLES)
-        resampled_scores = self.of_sums(times_drawn @ self.statistics)
-        low, high = 100 * np.percentile(resampled_scores, [2.5, 97.5])
-        return float(low), float(high)
+        return 100 * self.of_sums(times_drawn @ self.statistics)
+
+    def interval(self) -> tuple[float, float]:
+        """Returns the 95% percentile interval, resampling stories."""
+        return middle_95(self.resampled())
+
+
+def middle_95(draws: Float[np.ndarray, " draws"]) -> tuple[float, float]:
+    """Returns the bounds of the middle 95% of some numbers."""
+    low, high = np.percentile(draws, [2.5, 97.5])
+    return float(low), float(high)
+
+
+def mean_of_means(scores: Iterable[Sequence[float]]) -> Metric:
+    """Returns the mean over the stories of each one's mean score. A story that has no scores does not count."""
+    return Metric(np.array([[np.mean(own), 1.0] if len(own) else [0.0, 0.0] for own in scores]))
 
 
 def summary(found: Mapping[str, Metric]) -> dict[str, Any]:
@@ -113,6 +135,35 @@ def _distinct_ngrams(stories: list[list[str]], order: int) -> Metric:
 
 def _ngrams(words: list[str], order: int) -> list[tuple[str, ...]]:
     return [tuple(words[start : start + order]) for start in range(len(words) - order + 1)]
+
+
+def _sentences(text: str) -> list[str]:
+    """Splits tokenised text into its sentences."""
+    return [sentence for sentence in _SENTENCE_BREAK.split(text) if any(map(str.isalnum, sentence))]
+
+
+def prose_sentences(text: str) -> list[str]:
+    """Returns the sentences of tokenised text as prose, with a name for each of VIST's people."""
+    return [treebank.detokenise(sentence.split(), _NAMES) for sentence in _sentences(text)]
+
+
+def repetition(texts: Sequence[str]) -> dict[str, Metric]:
+    """Returns how much of a sentence has been said before, on average, in the manner of RoViST-NR (Wang et al. 2022).
+
+    That is its greatest Jaccard overlap with the words of an earlier sentence or, if it is more, the share of its own
+    word pairs that are repeats.
+    """
+    return {"repetition": mean_of_means(list(_repeated_shares(text)) for text in texts)}
+
+
+def _repeated_shares(text: str) -> Iterator[float]:
+    earlier: list[set[str]] = []
+    for sentence in _sentences(text):
+        words = [token for token in sentence.split() if any(map(str.isalnum, token))]
+        pairs = _ngrams(words, 2)
+        within = (len(pairs) - len(set(pairs))) / max(len(pairs), 1)
+        yield max([within, *(len(other.intersection(words)) / len(other.union(words)) for other in earlier)])
+        earlier.append(set(words))
 
 
 def concept_overlap(name: str, picked: Sequence[set[str]], gold: Sequence[list[set[str]]]) -> dict[str, Metric]:

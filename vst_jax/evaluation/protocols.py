@@ -1,16 +1,18 @@
-"""Pairs each story with its references and scores it, for `vst evaluate`."""
+"""Pairs each story with any references and photos, and scores it, for `vst evaluate` and `vst compare`."""
 
 import collections
+import dataclasses
 import logging
 import statistics
 from collections.abc import Sequence
 from typing import Any
 
 from vst_jax.errors import UserError, some_of
-from vst_jax.evaluation import metrics
+from vst_jax.evaluation import metrics, own_album, photo_files
 from vst_jax.evaluation.layouts import Told
-from vst_jax.evaluation.matching import matched
+from vst_jax.evaluation.matching import Case, matched, whole_stories
 from vst_jax.evaluation.meteor import meteor
+from vst_jax.storage.files import PathLike
 from vst_jax.text.lemmas import concepts_in
 from vst_jax.text.prose import cleaned
 from vst_jax.text.treebank import tokenise
@@ -21,20 +23,52 @@ _logger = logging.getLogger(__name__)
 MAX_TOKENS = 2000
 
 
+@dataclasses.dataclass(frozen=True)
+class Measured:
+    """Each metric's statistics for some stories, and what else is known of them."""
+
+    keys: list[str]  # The album, or the sequence of photos, that each row of the statistics is for.
+    metrics: dict[str, metrics.Metric]
+    facts: dict[str, Any]  # How many stories and photos there were, and the METEOR of them all.
+    story_meteors: list[float] | None = None
+
+    def summary(self) -> dict[str, Any]:
+        """Returns the facts, and each metric with its interval."""
+        return self.facts | metrics.summary(self.metrics)
+
+    def by_story(self) -> list[dict[str, Any]]:
+        """Returns each story's own scores. Dist-n has none, since it is a measure of the whole corpus."""
+        columns = {name: metric.by_story() for name, metric in self.metrics.items() if not name.startswith("dist_")}
+        if self.story_meteors:
+            columns["meteor"] = list(self.story_meteors)
+        rows = enumerate(self.keys)
+        return [{"id": key} | {name: column[row] for name, column in columns.items()} for row, key in rows]
+
+
 def evaluate(
     predictions: Sequence[Told], references: Sequence[Told], protocol: str = "album", with_meteor: bool = True
 ) -> dict[str, Any]:
-    """Scores the first story of each album, or of each photo sequence, against all its references.
+    """Returns what was scored, each metric with its interval, and under "missing" the albums with no prediction.
+
+    The arguments are those of `cases_of` and `measure`.
+    """
+    cases, missing = cases_of(predictions, references, protocol)
+    return measure(cases, protocol, with_meteor).summary() | {"missing": missing}
+
+
+def cases_of(
+    predictions: Sequence[Told], references: Sequence[Told], protocol: str = "album"
+) -> tuple[dict[str, Case], list[str]]:
+    """Returns the first story of each album or photo sequence, and the keys of the references that have no story.
 
     Args:
         predictions: A system's stories, its concepts, or both.
-        references: People's stories.
+        references: People's stories, or none.
         protocol: "album" to score by album, or "challenge" to score by photo sequence.
-        with_meteor: Whether to run METEOR, which needs Java.
-
-    Returns:
-        What was scored, each metric with its interval, and under "missing" the albums that have no prediction.
     """
+    if not references:
+        predicted = _group(whole_stories(predictions), protocol, "--predictions")
+        return {key: Case(group[0], []) for key, group in predicted.items()}, []
     predictions, references = matched(predictions, references)
     predicted = _group(predictions, protocol, "--predictions")
     gold = _group(references, protocol, "--references")
@@ -43,20 +77,47 @@ def evaluate(
     if missing:
         message = "%d of the %d in the references have no prediction, and are not scored: %s"
         _logger.warning(message, len(missing), len(gold), some_of(missing))
+    return {key: Case(group[0], gold[key]) for key, group in predicted.items()}, missing
 
-    stories = [group[0] for group in predicted.values()]
-    reference_texts = [_tokenised(gold[key]) for key in predicted]
-    result: dict[str, Any] = {"protocol": protocol, "stories": len(stories)}
-    result |= _photo_counts(stories)
 
+def measure(
+    cases: dict[str, Case], protocol: str = "album", with_meteor: bool = True, photos: PathLike | None = None
+) -> Measured:
+    """Scores some stories by every metric that there is enough for.
+
+    Args:
+        cases: The stories, by their keys.
+        protocol: The protocol that gave those keys.
+        with_meteor: Whether to run METEOR, which needs Java.
+        photos: The folder of the stories' photos. With it come grounding and coherence, which run base models.
+    """
+    stories = [case.story for case in cases.values()]
+    references = [tokenised(case.references) for case in cases.values()]
+    has_text = any(story.text is not None for story in stories)
+    texts = tokenised(stories)
+    facts: dict[str, Any] = {"protocol": protocol, "stories": len(stories)} | _photo_counts(stories)
     scores: dict[str, metrics.Metric] = {}
-    if any(story.text is not None for story in stories):
-        texts = _tokenised(stories)
-        scores |= metrics.overlap(texts, reference_texts)
-        scores |= metrics.distinct(texts)
-        result["meteor"] = _meteor_score(texts, reference_texts, protocol) if with_meteor else None
-    scores |= _concept_metrics(stories, reference_texts)
-    return result | metrics.summary(scores) | {"missing": missing}
+    story_meteors = None
+    if not has_text and (photos or not all(references)):
+        raise UserError("--predictions: has concepts and no stories, so it can be scored against --references alone")
+    if has_text and all(references):
+        scores |= metrics.overlap(texts, references)
+        facts["meteor"] = None
+        if found := with_meteor and meteor(texts, references):
+            corpus_meteor, story_meteors = found
+            facts["meteor"] = statistics.fmean(story_meteors) if protocol == "challenge" else corpus_meteor
+        scores |= own_album.metric("own_album", [concepts_in(text) for text in texts], references)
+    if has_text:
+        scores |= metrics.distinct(texts) | metrics.repetition(texts)
+    if photos:
+        from vst_jax.evaluation import coherence, grounding  # These bring JAX, which scoring otherwise does without.
+
+        files = photo_files.of_cases(list(cases.values()), photos)
+        facts["stories_with_photos"] = sum(map(bool, files))
+        scores |= {"grounding": grounding.metric(texts, files), "coherence": coherence.metric(texts)}
+    if all(references):
+        scores |= _concept_metrics(stories, references)
+    return Measured(list(cases), scores, facts, story_meteors)
 
 
 def _group(stories: Sequence[Told], protocol: str, flag: str) -> dict[str, list[Told]]:
@@ -87,7 +148,7 @@ def _is_blank(story: Told) -> bool:
     return not story.text or story.text.isspace()
 
 
-def _tokenised(stories: Sequence[Told]) -> list[str]:
+def tokenised(stories: Sequence[Told]) -> list[str]:
     """Returns each story's tokens, joined by spaces."""
     texts = []
     for story in stories:
@@ -109,14 +170,6 @@ def _photo_counts(stories: Sequence[Told]) -> dict[str, int]:
     }
 
 
-def _meteor_score(texts: list[str], references: list[list[str]], protocol: str) -> float | None:
-    scores = meteor(texts, references)
-    if scores is None:
-        return None
-    corpus_score, story_scores = scores
-    return statistics.fmean(story_scores) if protocol == "challenge" else corpus_score
-
-
 def _concept_metrics(stories: list[Told], references: list[list[str]]) -> dict[str, metrics.Metric]:
     """Returns scores over all gold words, as `concept_*`, and the paper's, over gold candidates, as `candidate_*`."""
     if not any(story.concepts for story in stories):
@@ -125,7 +178,9 @@ def _concept_metrics(stories: list[Told], references: list[list[str]]) -> dict[s
     gold = []
     for texts in references:
         gold.append([set(concepts_in(text)) for text in texts])
-    scores = metrics.concept_overlap("concept", picked, gold)
+    scores = metrics.concept_overlap("concept", picked, gold) | own_album.metric(
+        "concept_own_album", picked, references
+    )
     if any(story.candidates is None for story in stories):
         return scores
 

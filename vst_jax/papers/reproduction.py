@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from vst_jax.backbones import hub
 from vst_jax.config import ClassifierConfig, Recipe, Schedule
 from vst_jax.config.components import TrainedConfig
 from vst_jax.config.settings import portable
@@ -44,9 +45,11 @@ def reproduce(
     """
     root = absolute(workdir)
     first = next(iter(recipes.values()))
+    for base in {recipe.writer.base_model() for recipe in recipes.values()} - {""}:
+        hub.locate(base, "tokenizer.json")  # A missing base model is found now, and not after days of other systems.
+    references = layouts.read(sources.vist or "", split)
     # This is quick when it is repeated, since embeddings are cached.
     prepared = prepare(first.data, sources, root / "data", first.parallel, overwrite)
-    references = layouts.read(sources.vist or "", split)
     trained: dict[str, Path] = {}
     scores: dict[str, Scores] = {}
     for number, (name, recipe) in enumerate(recipes.items(), 1):

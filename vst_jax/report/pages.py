@@ -24,7 +24,7 @@ _PAGE_PHOTO_SIDE = 1080
 _THUMBNAIL_SIDE = 240
 _FRAGMENT_PHOTO_SIDE = 360
 
-_TEMPLATES = jinja2.Environment(
+TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("vst_jax.report"), autoescape=True, trim_blocks=True, lstrip_blocks=True
 )
 
@@ -32,7 +32,7 @@ _TEMPLATES = jinja2.Environment(
 def story_fragment(story: StoryRecord) -> str:
     """Returns the photos and the story as a piece of HTML for a notebook."""
     passages = _story_passages(story, story.seen.photos, _FRAGMENT_PHOTO_SIDE)
-    return _TEMPLATES.get_template("fragment.html").render(passages=passages, title=story.title)
+    return TEMPLATES.get_template("fragment.html").render(passages=passages, title=story.title)
 
 
 def story_page(story: StoryRecord, others: Sequence[StoryRecord] = (), plain: bool = False) -> str:
@@ -46,7 +46,7 @@ def story_page(story: StoryRecord, others: Sequence[StoryRecord] = (), plain: bo
     images = thread_map(lambda photo: reduced(photo, _PAGE_PHOTO_SIDE), story.seen.photos)
     passages = _story_passages(story, [None] * len(images) if plain else images, _THUMBNAIL_SIDE)
     for passage, image, text, heading in zip(passages, images, story.sentences, story.headings, strict=True):
-        passage.update(text=text, heading=heading, large_image=_data_url(image, _PAGE_PHOTO_SIDE))
+        passage.update(text=text, heading=heading, large_image=data_url(image, _PAGE_PHOTO_SIDE))
     windows = []
     # A story has no maps unless its selector is MCSM.
     for maps, (places, _) in zip(() if plain else story.window_maps, story.seen.spans, strict=False):
@@ -59,7 +59,7 @@ def story_page(story: StoryRecord, others: Sequence[StoryRecord] = (), plain: bo
                 concepts=[word for word in planned if (position, word) in clique],
                 added=[word for word in planned if (position, word) not in clique],
             )
-    return _TEMPLATES.get_template("story.html").render(
+    return TEMPLATES.get_template("story.html").render(
         title=story.title,
         persona=story.persona,
         about=story.about,
@@ -96,7 +96,7 @@ def gallery(
             "references": references.get(album_id, []),
         }
         albums.append(album)
-    return _TEMPLATES.get_template("gallery.html").render(albums=albums)
+    return TEMPLATES.get_template("gallery.html").render(albums=albums)
 
 
 def _story_passages(story: StoryRecord, photos: Sequence[Photo | None], side: int) -> list[dict[str, Any]]:
@@ -122,7 +122,7 @@ def _passages(
     rows = zip(photos, names, record["sentences"], record["tags"], record["concepts"], strict=True)
     return [
         {
-            "image": None if photo is None else _data_url(photo, side),
+            "image": None if photo is None else data_url(photo, side),
             "name": prose.cleaned(Path(name).name) if name else None,
             "pieces": _marked_pieces(passage, concepts),
             "tags": tags,
@@ -132,7 +132,8 @@ def _passages(
     ]
 
 
-def _data_url(photo: Photo, side: int) -> str:
+def data_url(photo: Photo, side: int) -> str:
+    """Returns a reduced copy of a photo, as the source of an image in a page."""
     return f"data:image/jpeg;base64,{base64.b64encode(as_jpeg(photo, side)).decode()}"
 
 
