@@ -61,6 +61,7 @@ def get_config() -> Recipe:
         no_repeat_ngram=4,
         repeat_penalty=1.0,
         min_passage_words=1,
+        lead_in=True,
         placeholders=False,
         dtype="bfloat16",
     )

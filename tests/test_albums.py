@@ -134,12 +134,15 @@ def test_subfolders_are_merged_by_time_each_with_its_own_sidecars_and_copies(fol
     assert read_folder(folder).shots == [folder / name for name in ("b/1.jpg", "2.jpg", "a/deep/1.jpg")]
 
 
-def test_an_evening_goes_on_past_midnight(folder):
+def test_a_day_is_local_and_its_evening_goes_on_past_midnight(folder):
     for name, clock in [("2", "01 23:00:00"), ("3", "02 01:30:00"), ("4", "02 07:00:00")]:
         save(folder / f"{name}.jpg", f"2024:05:{clock}")
     for untimed in ("1", "5"):
         save(folder / f"{untimed}.jpg")
-    assert [day.day for day in read_folder(folder).days().values()] == [1, 1, 1, 2, 2]
+    save(folder / "6.jpg", "2024:05:03", "+10:00")
+    write_json(folder / "7.jpg.json", {"photoTakenTime": {"timestamp": 1714521600 + 3600 * (48 + 22)}})
+    save(folder / "7.jpg")  # Where its neighbour was taken, this is the morning of the 4th.
+    assert [day.day for day in read_folder(folder).days().values()] == [1, 1, 1, 2, 2, 3, 4]
 
 
 def test_photos_with_no_time_leave_the_others_in_order(folder, caplog):

@@ -17,6 +17,7 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from tests.test_albums import CAT, COFFEE, save
 from tests.test_starter import load_bundled
+from tests.test_storyteller import photos_of
 from vst_jax import Storyteller, UserError, report
 from vst_jax.cli.main import run
 from vst_jax.concepts.tagger import unit
@@ -27,7 +28,8 @@ from vst_jax.storage.files import cache_dir
 from vst_jax.storytelling import documents
 from vst_jax.storytelling.chapters import divide_by_day
 from vst_jax.storytelling.coverage import stretches
-from vst_jax.types.windows import Role
+from vst_jax.training import smoke
+from vst_jax.types.windows import Role, split_album
 
 HIKE = sorted(Path(__file__).parents[1].glob("examples/hike/*.jpg"))
 MAY = [datetime.date(2024, 5, day) for day in range(1, 32)]
@@ -82,6 +84,17 @@ def test_flawed_shots_and_all_but_the_sharpest_of_a_burst_are_left_out_unless_th
     assert [path.name for path in with_named.photos] == ["1.jpg", "4.jpg", "7.jpg", HIKE[0].name]
 
 
+def test_a_named_file_takes_the_place_of_its_shot_however_it_is_spelled(teller, tmp_path):
+    for name, clock, picture in [
+        ("1.jpg", "09:00:00", CAT),
+        ("1-edited.jpg", None, CAT),
+        ("2.jpg", "10:00:00", COFFEE),
+    ]:
+        save(tmp_path / "trip" / name, clock, picture=picture)
+    picked = teller.pick([tmp_path / "trip", tmp_path / "trip/../trip/1.jpg"])
+    assert [path.name for path in picked.photos] == ["1.jpg", "2.jpg"]
+
+
 def test_a_folder_of_flawed_shots_alone_is_still_told(teller, tmp_path):
     files = [save(tmp_path / f"Screenshot {number}.png", picture=scene(number)) for number in range(3)]
     assert teller.pick(tmp_path).photos == files
@@ -91,6 +104,7 @@ def test_a_large_folder_is_covered_with_few_embeddings_and_then_with_none(teller
     files = trip(tmp_path, [80, 3, 37])
     (tmp_path / "empty.jpg").touch()
     files[5].write_bytes(files[5].read_bytes()[:-200])
+    save(files[5].with_stem("IMG_2 copy"), picture=scene(5))
     embedded = []
     embed = PhotoEmbedder.embed_pixels
     monkeypatch.setattr(PhotoEmbedder, "embed_pixels", lambda self, rows: embedded.extend(rows) or embed(self, rows))
@@ -104,7 +118,7 @@ def test_a_large_folder_is_covered_with_few_embeddings_and_then_with_none(teller
         "IMG_2.png",
         "empty.jpg",
     ]
-    assert len(story.left_out) == len(files) + 1 - 8
+    assert len(story.left_out) == len(files) + 2 - 8
     assert 8 <= len(embedded) < len(files) / 3
 
     embedded.clear()
@@ -112,7 +126,7 @@ def test_a_large_folder_is_covered_with_few_embeddings_and_then_with_none(teller
     look = Look.of
     monkeypatch.setattr(Look, "of", lambda photo: looked_at.append(photo) or look(photo))
     assert teller.tell(tmp_path, pick=8) == story
-    assert (embedded, looked_at) == ([], [files[5]])
+    assert (embedded, set(looked_at) - {files[5].with_stem("IMG_2 copy")}) == ([], {files[5]})
 
 
 def test_the_cache_is_private_and_follows_a_file_that_changes(teller, album, tmp_path):
@@ -159,6 +173,28 @@ def test_days_are_chapters_of_one_story_that_can_be_saved_moved_and_mended(telle
     saved["chapters"][1]["first_photo"] = 13
     with pytest.raises(UserError, match="first_photo must rise"):
         teller.reopen(saved, tmp_path / "moved")
+
+
+def test_with_a_lead_in_each_passage_is_still_its_own_photos_and_mending_keeps_the_rest(model):
+    teller = Storyteller.load(model, lead_in=True)
+    things = smoke.PLACES["farm"] + smoke.PLACES["farm"][:4]
+    story = teller.tell(photos_of(things))
+    assert [len(span.places) for span in story.seen.spans] == [4, 3, 3]
+    assert sum(thing in passage for thing, passage in zip(things, story.sentences, strict=True)) >= 9
+    assert [passage.startswith("We went") for passage in story.sentences] == [True] + [False] * 9
+    mended = teller.retell(story, redo=[5])
+    assert [old != new for old, new in zip(story.sentences, mended.sentences, strict=True)] == [
+        at == 4 for at in range(10)
+    ]
+
+
+@given(st.integers(1, 50), st.sets(st.integers(0, 49)))
+def test_windows_keep_to_their_chapters_and_leave_room_for_a_lead_in(count, starts):
+    first, *later = (span.places for span in split_album(range(count), sorted(starts), lead_in=True))
+    assert list(itertools.chain(first, *later)) == list(range(count))
+    assert len(first) <= 5
+    assert all(1 <= len(places) <= 4 for places in later)
+    assert all(starts.isdisjoint(places[1:]) for places in (first, *later))
 
 
 def test_a_watched_story_arrives_window_by_window_and_is_the_same(teller, album):

@@ -1,6 +1,5 @@
 """`vst serve` as a real process on loopback, with requests and with a browser."""
 
-import contextlib
 import html
 import io
 import os
@@ -18,9 +17,9 @@ import pytest
 import requests
 import uvicorn
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.browser import CHROMIUM, QUIET, needs_chromium
+from tests.browser import needs_chromium, phone
 from tests.test_albums import save
 from tests.test_picking import scene, trip
 from vst_jax import Storyteller
@@ -104,6 +103,7 @@ def test_a_folder_is_picked_arranged_told_mended_and_saved(address):
     )
     failed = page.do("tell", persona="nobody")
     assert failed["error"]
+    assert (told["has_own_words"], failed["has_own_words"]) == (False, True)
     assert failed["story"] == mended["story"]
 
     saved = page.ask("story.html?plain").text
@@ -185,24 +185,6 @@ def test_the_command_prints_its_address_and_deletes_its_uploads_when_it_ends(mod
     assert not list(tmp_path.rglob("a.png"))
 
 
-@contextlib.contextmanager
-def phone():
-    """Yields a page 375 pixels wide, and asserts that it made no outside request and had no error or dialog."""
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
-        context = browser.new_context(viewport={"width": 375, "height": 700})
-        context.set_default_timeout(90_000)
-        expect.set_options(timeout=90_000)
-        urls = []
-        mishaps = []
-        context.on("request", lambda request: urls.append(request.url))
-        context.on("weberror", lambda error: mishaps.append(error.error))
-        context.on("dialog", lambda dialog: (mishaps.append(dialog.message), dialog.dismiss()))
-        yield context.new_page()
-        assert not mishaps
-        assert all(url.startswith(("http://127.0.0.1:", "data:")) for url in urls)
-
-
 def tab_to(page, name):
     """Presses Tab until the focus is on the control with this label or text."""
     label = "() => (({ariaLabel, labels, textContent}) => ariaLabel || labels?.[0]?.textContent || textContent)"
@@ -220,6 +202,7 @@ def test_the_page_is_used_from_start_to_end_by_keyboard_on_a_phone(address, fold
     (dropped / "phone0/IMG_0.png").rename(dropped / f"{HOSTILE}.png")
     (dropped / "clip.mov").write_bytes(b"a film")
     with phone() as page:
+        page.on("filechooser", lambda _: None)  # Listening takes a moment to begin, and a key is pressed at once.
         page.goto(urljoin(address, "/"))
         expect(page.locator("#limits")).to_contain_text("100 MB each")
         tab_to(page, "Open a folder")
@@ -259,6 +242,21 @@ def test_the_page_is_used_from_start_to_end_by_keyboard_on_a_phone(address, fold
         assert second.input_value() in saved
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
         assert page.evaluate("[...document.images].every((image) => image.naturalWidth)")
+
+        kept = second.input_value()
+        second.fill("")
+        second.blur()
+        expect(page.get_by_role("alert")).to_contain_text("cannot be empty")
+        expect(second).to_have_value(kept)
+        second.fill("We began")
+        second.blur()
+        second.press("End")
+        second.press_sequentially(" and went on typing.", delay=50)
+        expect(second).to_have_value("We began and went on typing.")
+        page.get_by_label("Leave out dark.png").click()
+        expect(page.locator("#stale")).to_be_visible()
+        page.reload()
+        expect(second).to_have_value("We began and went on typing.")
 
         tab_to(page, "Look at the reasons")
         with page.context.expect_page() as reasons:

@@ -30,6 +30,7 @@ from vst_jax.types.plans import Plan
 from vst_jax.types.trees import Weights
 from vst_jax.types.windows import Window
 from vst_jax.writers.base import make_writer
+from vst_jax.writers.lead_in import LeadIn, without_lead_in
 from vst_jax.writers.naming import Naming, write_with_names
 
 # Each device is given this many windows at a time.
@@ -42,6 +43,7 @@ class Task(NamedTuple):
 
     window: Window
     options: Options
+    lead_in: LeadIn | None = None
 
 
 class Pipeline:
@@ -118,13 +120,15 @@ class Pipeline:
         self, tasks: Sequence[Task], plans: Sequence[Plan], min_drafts: int = 1, placeholders: bool = False
     ) -> list[Drafts]:
         """Returns the drafts that are written from each task's plan, and tries for `min_drafts` different ones."""
-        requests = [Request(task.window, plan.concepts, task.options) for task, plan in zip(tasks, plans, strict=True)]
-        is_open = [not (task.options.kept and all(task.options.kept)) for task in tasks]
-        written = iter(self._drafts(list(itertools.compress(requests, is_open)), min_drafts, placeholders))
-        all_drafts = [
-            next(written) if to_write else [Draft(list(task.options.kept))]
-            for task, to_write in zip(tasks, is_open, strict=True)
-        ]
+        # A window whose passages are all kept has its one draft already.
+        all_drafts = [[Draft(list(task.options.kept))] for task in tasks]
+        requests = {}
+        for index, ((window, options, lead_in), plan) in enumerate(zip(tasks, plans, strict=True)):
+            if not (options.kept and all(options.kept)):
+                request = Request(window, plan.concepts, options)
+                requests[index] = lead_in.before(request) if lead_in else request
+        for index, drafts in zip(requests, self._drafts([*requests.values()], min_drafts, placeholders), strict=True):
+            all_drafts[index] = list(map(without_lead_in, drafts)) if tasks[index].lead_in else drafts
         if not all(all_drafts):
             raise UserError(
                 "every try at this story lacked an included word, or had one that is excluded or that no story "

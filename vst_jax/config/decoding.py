@@ -37,6 +37,8 @@ class DecodingConfig(Settings):
     repeat_penalty: NonNegativeFloat = 0.0  # A content word's odds are divided by 1 + this × its uses so far.
     # The standard deviation of a random bias on each token. With it, the seed changes what beam search finds.
     beam_noise: NonNegativeFloat = 0.0
+    # A long album's later windows are written with the photo before them in front, so that they do not begin anew.
+    lead_in: bool = False
     plan_boost: float = 0.0  # The logit bonus for a planned word in its passage until it is used, times its rarity.
     boosted_tags: NonNegativeInt = 0  # This many of each photo's first tags get that bonus too.
     min_words: NonNegativeInt = 0  # The first sentence of each of its passages has at least this many words.

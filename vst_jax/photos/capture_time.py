@@ -66,7 +66,7 @@ def capture_times(paths: Iterable[Path], neighbours: Iterable[Path] = ()) -> dic
         if time := _capture_time(path, takeout_times.get(path), xmp_sidecar):
             times[path] = time
     zoned = sorted((time for time in times.values() if time.tzinfo and time.tzinfo is not _ONLY_UTC), key=_clock)
-    return {path: time if time.tzinfo else _in_nearest_zone(time, zoned) for path, time in times.items()}
+    return {path: _in_nearest_zone(time, zoned) for path, time in times.items()}
 
 
 def seconds_between(one: datetime | None, other: datetime | None) -> float:
@@ -80,13 +80,14 @@ def _clock(time: datetime) -> datetime:
     return time.replace(tzinfo=None)
 
 
-def _in_nearest_zone(clock: datetime, zoned: list[datetime]) -> datetime:
-    """Gives a clock the zone of the time whose clock is nearest to it, or UTC if there is none. `zoned` is sorted."""
-    if not zoned:
-        return clock.replace(tzinfo=UTC)
-    place = bisect.bisect(zoned, clock, key=_clock)
-    nearest = min(zoned[max(place - 1, 0) : place + 1], key=lambda other: abs(_clock(other) - clock))
-    return clock.replace(tzinfo=nearest.tzinfo)
+def _in_nearest_zone(time: datetime, zoned: list[datetime]) -> datetime:
+    """Gives a time that lacks a zone that of the nearest of some sorted times, or UTC if there are none."""
+    if time.tzinfo and time.tzinfo is not _ONLY_UTC:
+        return time
+    place = bisect.bisect(zoned, _clock(time), key=_clock)
+    neighbours = zoned[max(place - 1, 0) : place + 1]
+    zone = min(neighbours, key=lambda other: abs(_clock(other) - _clock(time))).tzinfo if neighbours else UTC
+    return time.astimezone(zone) if time.tzinfo else time.replace(tzinfo=zone)
 
 
 def _is_small(path: Path) -> bool:
@@ -124,13 +125,17 @@ def _in_implied_zone(clock: datetime, utc_time: datetime) -> datetime:
     return clock.replace(tzinfo=timezone(offset))
 
 
+def _is_bare_date(text: str) -> bool:
+    return len(text.strip()) <= len("2000-01-01")
+
+
 def _parse_time(text: str) -> datetime | None:
-    """Returns the time that a text gives, if any."""
+    """Returns the time that a text gives, if any. A bare date gives the end of that day."""
     # dateutil knows most formats, but not EXIF's colons in a date, nor the phones that call hour 0 hour 24.
     text = re.sub(r"^(\d{4})[:.](\d\d?)[:.](\d\d?):?", r"\1-\2-\3 ", text[:_MAX_TIME_LENGTH])
     text = re.sub(r"(?<=[ T])24(?=:\d\d)", "00", text)
     with contextlib.suppress(ValueError, OverflowError):
-        time = dateutil.parser.parse(text, default=datetime.min)
+        time = dateutil.parser.parse(f"{text} {_END_OF_DAY}" if _is_bare_date(text) else text, default=datetime.min)
         time.utcoffset()  # This raises if the offset is more than a day.
         return time if time.year > 1 else None
     return None
@@ -162,7 +167,7 @@ def _xmp_time(packet: bytes | str) -> datetime | None:
     for name in _XMP_PROPERTIES:
         if match := re.search(rb":%b(?:\s*=\s*[\"']|>)\s*([^\"'<]+)" % name, data):
             texts.append(match[1].decode("latin-1"))
-    texts.sort(key=lambda text: len(text) <= len("2000-01-01"))  # A bare date must not hide a time of day.
+    texts.sort(key=_is_bare_date)  # A bare date must not hide a time of day.
     for text in texts:
         if time := _parse_time(text):
             return time
@@ -193,5 +198,5 @@ def _time_in_name(stem: str) -> datetime | None:
     if not match:
         return None
     date = "-".join(match.group("year", "month", "day"))
-    clock = ":".join(match.group("hour", "minute", "second")) if match["hour"] else _END_OF_DAY
+    clock = ":".join(match.group("hour", "minute", "second")) if match["hour"] else ""
     return _parse_time(f"{date} {clock}")

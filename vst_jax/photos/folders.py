@@ -1,13 +1,15 @@
 """Finds the photos in a folder and its subfolders, and puts them in order."""
 
+import collections
 import dataclasses
 import itertools
 import logging
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
+from typing import Self
 
 from vst_jax.errors import UserError, some_of
 from vst_jax.photos.capture_time import capture_times
@@ -31,6 +33,18 @@ class Folder:
     shots: list[Path]  # One file for each shot, in capture order or else by name.
     times: dict[Path, datetime]  # When each was taken, if that is known.
     damaged: list[Path]  # The files that have a photo's suffix and do not open.
+    copies: dict[Path, Path]  # The shot that each other file of a shot is passed over for.
+
+    def preferring(self, named: Collection[Path]) -> tuple[Self, dict[Path, Path]]:
+        """Returns this folder with each named file in the place of its shot, and those files by their given names."""
+        files = {file.resolve(): file for file in (*self.shots, *self.copies)} if named else {}
+        own = {name: files[name.resolve()] for name in named if name.resolve() in files}
+        told_from = collections.defaultdict(list)
+        for file in dict.fromkeys(own.values()):
+            told_from[self.copies.get(file, file)].append(file)
+        shots = [file for shot in self.shots for file in told_from.get(shot, [shot])]
+        times = {file: time for shot, time in self.times.items() for file in told_from.get(shot, [shot])}
+        return dataclasses.replace(self, shots=shots, times=times), own
 
     def days(self) -> dict[Path, date]:
         """Returns each shot's day, if any has a time. One with no time is of the same day as the one before it."""
@@ -84,13 +98,13 @@ def read_folder(folder: Path) -> Folder:
     if passed_over:
         names = names_in(folder, passed_over)
         _log.warning("Passed over, as no photos that can be read or as raw files and backups: %s", names)
-    copies = [path for path in photos if path not in shots]
+    copies = {file: shot for shot, own in shots.items() for file in own if file != shot}
     if copies:
-        _log.warning("Passed over, since another file is of the same shot: %s", names_in(folder, copies))
+        _log.warning("Passed over, since another file is of the same shot: %s", names_in(folder, sorted(copies)))
 
     by_original_name = sorted(shots, key=lambda shot: _name_order(shots[shot][0]))
     shot_times = _shot_times(shots, times)
-    return Folder(folder, _in_capture_order(folder, by_original_name, shot_times), shot_times, list(damaged))
+    return Folder(folder, _in_capture_order(folder, by_original_name, shot_times), shot_times, list(damaged), copies)
 
 
 def _files_below(folder: Path) -> Iterator[list[Path]]:

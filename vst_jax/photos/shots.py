@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 
+from vst_jax.errors import UserError
 from vst_jax.photos.looks import look_alike
 from vst_jax.photos.reading import opened
 
@@ -78,4 +79,7 @@ def _is_copy(path: Path, original: Path, times: Mapping[Path, datetime]) -> bool
             return False
         if has_same_stem:
             return True
-    return look_alike(path, original)
+    try:
+        return look_alike(path, original)
+    except UserError:  # A damaged file counts as a shot of its own, and is reported with those.
+        return False

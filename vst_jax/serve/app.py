@@ -56,15 +56,16 @@ class _Arguments:
 class _Job(NamedTuple):
     doing: str
     run: Callable[[Workspace, _Arguments], None]
+    needs_model: bool = True
 
 
 _JOBS = {
     "pick": _Job("Picking photos…", lambda workspace, given: workspace.pick(given.count)),
-    "arrange": _Job("Arranging…", lambda workspace, given: workspace.arrange(given.photos)),
+    "arrange": _Job("Arranging…", lambda workspace, given: workspace.arrange(given.photos), needs_model=False),
     "tell": _Job("Telling the story…", lambda workspace, given: workspace.tell(given.about, given.persona)),
     "redo": _Job("Writing that passage again…", lambda workspace, given: workspace.redo(given.number)),
     "edit": _Job("Keeping your words…", lambda workspace, given: workspace.edit(given.number, given.text)),
-    "rename": _Job("Keeping your title…", lambda workspace, given: workspace.rename(given.text)),
+    "rename": _Job("Keeping your title…", lambda workspace, given: workspace.rename(given.text), needs_model=False),
 }
 
 
@@ -143,7 +144,7 @@ class Site:
             given: _Arguments = parse(_Arguments, await request.json(), "the request")
         except (ValueError, RecursionError) as error:
             raise UserError(describe(error)) from error
-        workspace.start(job.doing, lambda: job.run(workspace, given))
+        workspace.start(job.doing, lambda: job.run(workspace, given), job.needs_model)
         return JSONResponse({}, 202)
 
     def _photo(self, request: Request) -> Response:

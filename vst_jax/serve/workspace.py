@@ -59,6 +59,7 @@ class Workspace:
         self.story: Story | None = None
         self._arriving: dict[int, str] | None = None  # The passages so far, while a story is told.
         self._seed = -1  # Each telling and each redoing takes the next.
+        self._has_own_words = False
         self._doing = ""
         self._error = ""
 
@@ -68,8 +69,8 @@ class Workspace:
             raise UserError(f"there is no photo {number}")
         return self._paths[number]
 
-    def start(self, doing: str, job: Callable[[], None]) -> None:
-        """Has the worker do a job. What it is doing, and any error, are in the state."""
+    def start(self, doing: str, job: Callable[[], None], needs_model: bool = True) -> None:
+        """Does a job at once, or has the worker do it. What it is doing, and any error, are in the state."""
         if self._doing:
             raise UserError("the last job is not done yet")
         self._doing = doing
@@ -87,7 +88,10 @@ class Workspace:
                 self._arriving = None
                 self._doing = ""
 
-        self._worker.submit(run)
+        if needs_model:
+            self._worker.submit(run)
+        else:
+            run()
 
     def pick(self, count: int | None = None) -> None:
         """Picks photos from the folder anew."""
@@ -121,6 +125,7 @@ class Workspace:
         show({})
         self._seed += 1
         self.story = self._teller.tell(self._picked, persona, self._seed, about=about, watch=show)
+        self._has_own_words = False
 
     def redo(self, number: int) -> None:
         """Writes one passage again."""
@@ -129,11 +134,15 @@ class Workspace:
 
     def edit(self, number: int, text: str) -> None:
         """Puts the user's own text in the place of one passage."""
+        if not text.strip():
+            raise UserError("a passage cannot be empty; to leave its photo out, take that out and tell the story again")
         self.story = self._teller.retell(self.told(), typed={number: text})
+        self._has_own_words = True
 
     def rename(self, title: str) -> None:
         """Gives the story the user's own title."""
         self.story = dataclasses.replace(self.told(), title=prose.cleaned(title, "the title") or None)
+        self._has_own_words = True
 
     def told(self) -> Story:
         """Returns the story, which must have been told."""
@@ -153,6 +162,7 @@ class Workspace:
             "photos": [self._photo(photo) for photo in picked.photos],
             "left_out": [self._photo(path) | {"reason": reason} for path, reason in picked.left_out.items()],
             "story": self._story_state(),
+            "has_own_words": self._has_own_words,
         }
 
     def _photo(self, path: object) -> dict[str, object]:

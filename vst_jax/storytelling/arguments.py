@@ -56,7 +56,7 @@ class AlbumOptions:
         **unknown: Never,
     ) -> Self:
         """Returns the options, or raises `UserError` for the first that is wrong."""
-        check_keywords(unknown, ("persona", "seed", "pick", *Keywords.__annotations__))
+        check_keywords(unknown, ("persona", "seed", *Keywords.__annotations__))
         seed = parse_number(RandomSeed, seed, "the seed")
         if strength is not None:
             strength = parse_number(Strength, strength, "strength")

@@ -35,7 +35,7 @@ PickCount = Annotated[int, pydantic.Field(ge=1, le=MAX_PHOTOS)]
 # Unless the user gives a number, a story has this many photos for each day, within these bounds.
 _PHOTOS_A_DAY = 3
 _USUAL_COUNTS = (15, 30)
-_SHORTLIST = 3  # SigLIP sees this many photos of a stretch.
+_SHORTLIST = 3  # SigLIP sees this many photos of a stretch, at first.
 _MIN_SHARPNESS = 2.0  # None of 1,500 Flickr photos is below this, and nearly all are once blurred by 0.6% of a side.
 # Photos that follow one another this quickly need be only this much alike to be a burst.
 _BURST_SECONDS = 3
@@ -79,15 +79,14 @@ class Picker:
         if folder is None:
             return Picked(named)
 
+        paths = [Path(item) if isinstance(item, str | os.PathLike) else None for item in items]
+        folder, own_files = folder.preferring(list(filter(None, paths)))
+        in_folder = [path and own_files.get(path) for path in paths]
         days = folder.days()
-        shots = {shot.absolute(): shot for shot in folder.shots}
-        in_folder = [
-            shots.get(Path(item).absolute()) if isinstance(item, str | os.PathLike) else None for item in items
-        ]
         outside_count = len(named) - sum(map(bool, in_folder))
         usual = int(np.clip(_PHOTOS_A_DAY * len(set(days.values())), *_USUAL_COUNTS))
         room = max(min(count or usual + outside_count, MAX_PHOTOS) - outside_count, 1)
-        reasons = self._leave_out(folder, room, required=set(filter(None, in_folder)))
+        reasons = self._leave_out(folder, room, required=set(own_files.values()))
         _report(folder, reasons)
 
         photos: list[Photo] = []
@@ -124,8 +123,9 @@ class Picker:
         picked = {shot: view.features for shot, view in self._views([*required]).items()}
         reasons: dict[Path, Reason] = {}
         remaining = [shot for shot in shots if shot not in picked]
+        size = _SHORTLIST
         while remaining and len(picked) < count:
-            shortlists = [_spread(stretch) for stretch in _stretches(folder, remaining, count - len(picked))]
+            shortlists = [_spread(stretch, size) for stretch in _stretches(folder, remaining, count - len(picked))]
             views = self._views(list(itertools.chain(*shortlists)))
             for shortlist in shortlists:
                 fit = {}
@@ -140,6 +140,7 @@ class Picker:
                     best = _most_telling(fit, picked)
                     picked[best] = fit[best]
             remaining = [shot for shot in remaining if shot not in picked and shot not in reasons]
+            size *= 2  # So a folder that is nearly all unfit takes few rounds.
         return reasons | dict.fromkeys(remaining, Reason.NO_ROOM)
 
     def _views(self, shots: list[Path]) -> dict[Path, "_View"]:
@@ -205,9 +206,9 @@ def _stretches(folder: Folder, shots: list[Path], count: int) -> list[list[Path]
     return [shots[part.start : part.stop] for part in stretches(pauses, [days.get(shot) for shot in shots], count)]
 
 
-def _spread(stretch: list[Path]) -> list[Path]:
-    """Returns the middle shot of each of a few equal parts of a stretch."""
-    return list(dict.fromkeys(stretch[int((part + 0.5) * len(stretch) / _SHORTLIST)] for part in range(_SHORTLIST)))
+def _spread(stretch: list[Path], size: int) -> list[Path]:
+    """Returns the middle shot of each of `size` equal parts of a stretch."""
+    return list(dict.fromkeys(stretch[int((part + 0.5) * len(stretch) / size)] for part in range(size)))
 
 
 def _repeats(folder: Folder, shot: Path, features: np.ndarray, picked: dict[Path, np.ndarray]) -> bool:

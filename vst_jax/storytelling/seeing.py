@@ -50,6 +50,7 @@ class Vision:
         self.captioner = Captioner(captioner, captioner_dtype, devices) if captioner.base else None
         self._occasions = Occasions.of(model.parts)
         self._occasion_config = model.recipe.occasion
+        self._lead_in = model.recipe.decoding.lead_in
 
     def decode(self, album: Picked, known_captions: Sequence[str] = ()) -> Decoded:
         """Reads an album's photos, and so refuses any that is damaged."""
@@ -79,6 +80,7 @@ class Vision:
                 occasion=self._occasions.guess(siglip[shown], self._occasion_config),
                 chapters=self._chapters(album, siglip),
                 left_out=album.left_out,
+                lead_in=self._lead_in,
             )
             if self.captioner:
                 captions = known_captions or seen.by_photo([next(new_captions) for _ in shown], blank="")

@@ -29,6 +29,7 @@ from vst_jax.text import prose
 from vst_jax.types.drafts import Draft, Drafts
 from vst_jax.types.options import MAX_INCLUDED, NO_PERSONA, Options
 from vst_jax.types.stories import Seen, StoryRecord
+from vst_jax.writers.lead_in import LeadIn
 
 # `tell_each` gives each device albums of about this many photos at a time.
 _CPU_BATCH_PHOTOS = 40
@@ -314,7 +315,7 @@ class Storyteller:
         tags = options.steering.lead_tags(self._tags(seen, fits, excluded), included)
         # The writer follows a caption or an occasion, and would stumble over a word of it that it may not write.
         captions = ["" if prose.mentions(caption, excluded) else caption for caption in seen.captions]
-        tasks = []
+        tasks: list[Task] = []
         for places, roles in seen.spans:
             occasion = seen.occasion_at(places[0])
             if options.about or prose.mentions(occasion, excluded):
@@ -334,7 +335,11 @@ class Storyteller:
                 tau=options.tau,
                 concepts=options.concepts and [options.concepts[place] for place in places],
             )
-            tasks.append(Task(window, window_options))
+            lead_in = None
+            if tasks and seen.lead_in:
+                before = tasks[-1]
+                lead_in = LeadIn(before.window.take([-1]), before.options.kept[-1] if mending else "")
+            tasks.append(Task(window, window_options, lead_in))
         return tasks
 
     def _tags(

@@ -38,11 +38,12 @@ class Seen:
     occasion: str = ""  # What the photos seem to be of, such as "a wedding", if the model has learned occasions.
     chapters: list[Chapter] = dataclasses.field(default_factory=list)  # A story of one day has none.
     left_out: dict[str, str] = dataclasses.field(default_factory=dict)  # Why its folder's other photos are not told.
+    lead_in: bool = False  # Whether each later window is written with the photo before it.
 
     @property
     def spans(self) -> list[Span]:
         """The photos of each window that the album is told in. Blank photos are in none."""
-        return split_album(self.shown, [chapter.first_photo - 1 for chapter in self.chapters])
+        return split_album(self.shown, [chapter.first_photo - 1 for chapter in self.chapters], self.lead_in)
 
     def occasion_at(self, place: int) -> str:
         """Returns the occasion of the chapter that a photo is in, or else that of the whole album."""

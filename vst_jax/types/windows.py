@@ -35,14 +35,20 @@ class Span(NamedTuple):
     roles: list[int]
 
 
-def split_album(places: Sequence[int], chapter_starts: Sequence[int] = ()) -> list[Span]:
-    """Divides the photos at these places of an album into even windows of at most five, each within one chapter."""
+def split_album(places: Sequence[int], chapter_starts: Sequence[int] = (), lead_in: bool = False) -> list[Span]:
+    """Divides the photos at these places of an album into even windows of at most five, each within one chapter.
+
+    With `lead_in`, each window but the first leaves room for one more photo.
+    """
     count = len(places)
     if not count:
         return []
     roles = np.array([Role.ALONE] if count == 1 else [Role.OPENS, *[Role.GOES_ON] * (count - 2), Role.CLOSES])
     chapters = [part for part in np.split(np.arange(count), np.searchsorted(places, chapter_starts)) if len(part)]
-    parts = [part for chapter in chapters for part in np.array_split(chapter, math.ceil(len(chapter) / WINDOW))]
+    parts: list[np.ndarray] = []
+    for chapter in chapters:
+        extra_room = lead_in and not parts  # The story's first window has no lead-in.
+        parts += np.array_split(chapter, max(math.ceil((len(chapter) - extra_room) / (WINDOW - lead_in)), 1))
     return [Span(np.array(places)[part].tolist(), roles[part].tolist()) for part in parts]
 
 
@@ -84,6 +90,12 @@ class Window:
         return Window(
             self.features[rows], self.roles[rows], self.tags[rows], self.candidates[rows], self.ties[rows], captions
         )
+
+    def followed_by(self, other: "Window") -> "Window":
+        """Returns the window of these photos and then another's."""
+        names = ("features", "roles", "tags", "candidates", "ties")
+        arrays = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in names}
+        return Window(**arrays, captions=self.captions + other.captions)
 
     def derive_seed(self, seed: int, first_place: int = 0) -> int:
         """Returns a random seed for this window, which does not depend on the batch that it is in.

@@ -11,7 +11,7 @@ const element = (tag, properties) => Object.assign(document.createElement(tag), 
 let state;
 let queue = Promise.resolve();
 let waiting = 0; // The number of actions that are not done.
-let hasOwnWords = false;
+const unsent = new Map(); // The fields whose text the server lacks, each with the last event that changed it.
 const drawn = {}; // The part of the state that each part of the page was last drawn from.
 
 // Talking to the server.
@@ -51,8 +51,17 @@ function act(action) {
   queue = queue
     .then(action)
     .catch((error) => (byId("error").textContent = error.message))
-    .finally(() => (waiting -= 1));
-  return queue;
+    .finally(() => {
+      waiting -= 1;
+      followWarmUp();
+    });
+}
+
+/** Shows the model's warming up until that is done, or until the user's next action takes over the asking. */
+function followWarmUp() {
+  if (!state?.doing || waiting) return;
+  clearTimeout(followWarmUp.timer);
+  followWarmUp.timer = setTimeout(() => waiting || refresh().then(followWarmUp), POLL_MILLISECONDS);
 }
 
 async function upload(given) {
@@ -192,7 +201,7 @@ function drawCards(passages) {
     const text = item.querySelector("textarea");
     item.querySelector("img").alt = `Photo ${number}`;
     text.ariaLabel = `Passage ${number}`;
-    text.onchange = () => keep("edit", { number, text: text.value });
+    keepTyped(text, "edit", { number });
     const onclick = () => act(() => runJob("redo", { number }));
     Object.assign(item.querySelector("button"), { ariaLabel: `Write it again: passage ${number}`, onclick });
     const heading = element("li", { className: "chapter", textContent: passage.heading });
@@ -205,22 +214,34 @@ function fillStory(story) {
   const fields = [byId("title"), ...byId("passages").querySelectorAll("textarea")];
   const texts = [story.title, ...story.passages.map((passage) => passage.text)];
   for (const [place, field] of fields.entries()) {
-    // A field changes only when the server's text for it does, so that what is being typed stays.
-    if (field.dataset.text !== texts[place]) field.value = field.dataset.text = texts[place];
+    if (!unsent.has(field) && field.value !== texts[place]) field.value = texts[place];
     field.readOnly = story.arriving;
   }
   for (const button of byId("passages").querySelectorAll("button")) button.disabled = story.arriving;
   byId("saving").hidden = story.arriving;
+  const ids = (photos) => photos.map((photo) => photo.id).join();
+  byId("stale").hidden = ids(story.passages) === ids(state.photos);
 }
 
 // The user's actions.
 
-function keep(job, given) {
-  hasOwnWords = true;
-  act(() => runJob(job, given));
+/** Sends a field's text once the user leaves it. Until the server has answered, nothing is drawn over it. */
+function keepTyped(field, job, given) {
+  field.oninput = (event) => unsent.set(field, event);
+  field.onblur = () => {
+    const lastChange = unsent.get(field);
+    const text = field.value;
+    if (!lastChange) return;
+    act(() =>
+      runJob(job, { ...given, text }).finally(() => {
+        if (unsent.get(field) === lastChange) unsent.delete(field);
+        draw();
+      }),
+    );
+  };
 }
 
-byId("title").onchange = () => keep("rename", { text: byId("title").value });
+keepTyped(byId("title"), "rename", {});
 
 byId("pick").onsubmit = (event) => {
   event.preventDefault();
@@ -230,13 +251,13 @@ byId("pick").onsubmit = (event) => {
 
 byId("tell").onsubmit = (event) => {
   event.preventDefault();
-  if (state.story?.arriving || (hasOwnWords && !confirm("A new story replaces the words that you typed."))) return;
+  if (state.story?.arriving) return;
   const given = { about: event.target.about.value, persona: event.target.persona.value || null };
   act(async () => {
+    if (state.has_own_words && !confirm("A new story replaces the words that you typed.")) return;
     byId("story").hidden = false;
     byId("story-heading").focus();
     await runJob("tell", given);
-    hasOwnWords = false;
   });
 };
 
@@ -271,9 +292,7 @@ document.ondrop = (event) => {
   act(async () => upload(await files));
 };
 
-await act(async () => {
+act(async () => {
   await followWhile(() => state.busy);
   if (state.error) throw new Error(state.error);
 });
-// The model may still be warming up, which shows until it is done or the user acts.
-await followWhile(() => state.doing && !waiting);
