@@ -18,6 +18,7 @@ def get_config(model: str = str(STARTER)) -> Recipe:
     folder = absolute(locate(model))
     recipe = ModelFolder.load(model).recipe
     recipe.generated_corpus = False
+    recipe.learn_refrains = True
     recipe.data.lexicon_from = str(folder)
     recipe.data.image_chat = False
     recipe.data.written = False

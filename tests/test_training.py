@@ -27,6 +27,7 @@ from vst_jax.parallel.devices import one_device
 from vst_jax.training.batch_order import epoch_order
 from vst_jax.training.feed import Feed
 from vst_jax.training.loop import StageTrainer
+from vst_jax.training.refrains import with_refrains_allowed
 from vst_jax.training.state import FixedState, TrainState
 from vst_jax.training.steps import training_step
 from vst_jax.training.train import train
@@ -196,6 +197,19 @@ def test_tuning_takes_enough_steps_for_little_data_and_two_passes_over_much(stor
     schedule = recipes.load("finetune").writer.schedule
     steps_per_epoch = math.ceil(stories / schedule.batch_size)
     assert schedule.epoch_count(steps_per_epoch) * steps_per_epoch == steps
+
+
+def test_a_model_may_repeat_itself_only_if_most_of_its_stories_do(prepared):
+    recipe = recipes.load("finetune")
+    free = prepared.split("train")[0]
+    by_word, by_run = (
+        dataclasses.replace(free, tokenised=[form.format(word) for word in ("dog", "cake", "sea", "hill", "bed")])
+        for form in ("stop : {} .", "and so to the {} .")
+    )
+    assert with_refrains_allowed(recipe, [free, by_word]) == recipe
+    decoding = with_refrains_allowed(recipe, [free, by_word, by_run]).decoding
+    assert (decoding.no_repeat_ngram, decoding.repeat_penalty) == (0, 0)
+    assert with_refrains_allowed(starter := recipes.load("starter"), [by_word]) == starter
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ Serves a page on this machine alone, on which to pick photos, tell their story, 
 It prints the page's address. Ctrl-C ends it, and deletes any uploads."""
 
 import logging
+import signal
 import socket
 from pathlib import Path
 
@@ -44,4 +45,6 @@ def main(argv: list[str]) -> None:
         logging.getLogger(__name__).info("Opening the model…")
         site = Site(model.storyteller(decoding.overrides()), Path(folders[0]) if folders else None)
         print(f"http://{_LOOPBACK}:{listener.getsockname()[1]}{site.first_page}", flush=True)
+        # uvicorn shuts down and then raises the signal again, which must end this as cleanly as Ctrl-C does.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         uvicorn.Server(uvicorn.Config(site.app, log_level="warning", proxy_headers=False)).run([listener])

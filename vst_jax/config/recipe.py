@@ -42,6 +42,8 @@ class Recipe(Settings):
     seed: RandomSeed = 0
     dtype: Dtype = "bfloat16"  # The type of matrix products in training. The state is always float32.
     saved_dtype: Annotated[Literal["float32", "float16"], RESUMABLE] = "float32"  # The type of the stored weights.
+    # If most training stories have a refrain, store the model without the decoding's rules against repeats.
+    learn_refrains: Annotated[bool, RESUMABLE] = False
     generated_corpus: bool = False  # Make up the data and the base models, as the `smoke` recipe does.
 
     parallel: Annotated[Literal["jit", "pmap"], RESUMABLE] = "jit"

@@ -56,7 +56,7 @@ class Reason(enum.StrEnum):
     BLURRED = "blurred"
     DOCUMENT = "a screenshot or a document"
     REPEAT = "too like another photo"
-    NO_ROOM = "more than the story has room for"
+    NO_ROOM = "too many for one story"
 
 
 class Picker:

@@ -18,6 +18,7 @@ from vst_jax.storage.files import PathLike
 from vst_jax.training import personas, smoke
 from vst_jax.training.loop import Run
 from vst_jax.training.mixture import Mixture, plan_stories
+from vst_jax.training.refrains import with_refrains_allowed
 from vst_jax.training.setup import Setup, check_agreement, with_node_cosines_settled
 from vst_jax.training.workdir import open_workdir
 
@@ -52,6 +53,7 @@ def train(
 
         _train_parts(recipe, prepared, setup, run)
 
+        recipe = with_refrains_allowed(recipe, prepared.split("train"))
         fingerprints = dict(prepared.fingerprints)
         if recipe.writer.needs_base_weights():
             fingerprints["writer"] = weights.fingerprint(recipe.writer.base_model())

@@ -14,8 +14,9 @@ from vst_jax.decoding.phrases import BannedPhrases, KeptPassages, RequiredPhrase
 from vst_jax.decoding.processors import PlanBias
 from vst_jax.errors import UserError
 from vst_jax.parallel.padding import bucket, padded
+from vst_jax.text import prose
 from vst_jax.types.drafts import Request
-from vst_jax.types.options import MAX_INCLUDED, Concepts
+from vst_jax.types.options import MAX_INCLUDED, Concepts, Options
 
 Encode = Callable[[str], list[int]]  # It gives a text's output tokens, after a space. One that cannot be written is -1.
 # Arrays are padded to a few fixed sizes, so that few programs are compiled.
@@ -23,6 +24,9 @@ _PLANNED_FORMS = (64, 1024)  # For a passage.
 _BANNED_PHRASES = (16, 128, 2048)  # For a story.
 _PHRASE_TOKENS = 8
 _PASSAGES = WINDOW + 1  # A title may follow the last passage, and nothing is asked of it.
+_OPENING_WORDS = 2
+_RUN_WORDS = 3
+_MAX_RUNS = 4
 _CASES: tuple[Callable[[str], str], ...] = (str, str.lower, str.capitalize, string.capwords, str.upper)
 
 
@@ -75,6 +79,19 @@ def banned_phrases(encode: Encode, excluded: Sequence[Sequence[str]]) -> BannedP
         stories.append([tokens[::-1] for tokens in map(encode, sorted(spellings)) if _can_be_written(tokens)])
     size = bucket(max(map(len, stories)), _BANNED_PHRASES)
     return BannedPhrases(np.stack([padded((rows + [[]] * size)[:size], _PHRASE_TOKENS) for rows in stories]))
+
+
+def rejected_phrases(options: Options) -> list[str]:
+    """Returns the opening of each rejected passage, and some of its runs of words, but none that the user includes.
+
+    With those banned, beam search finds another passage, and not the same one a word apart.
+    """
+    phrases = []
+    for words in (passage.split() for passage in options.rejected if passage):
+        runs = [words[start : start + _RUN_WORDS] for start in range(1, len(words) - _RUN_WORDS + 1, 2)]
+        phrases += [" ".join(run).rstrip(".,!?") for run in (words[:_OPENING_WORDS], *runs[:_MAX_RUNS])]
+    included = " | ".join(phrase for photo in options.included for phrase in photo)
+    return [phrase for phrase in phrases if not prose.mentions(included, [phrase])]
 
 
 def required_phrases(

@@ -38,8 +38,9 @@ async function followWhile(condition) {
   }
 }
 
-async function runJob(name, given) {
+async function runJob(name, given, onceBegun) {
   await ask(name, { method: "POST", body: JSON.stringify(given) });
+  if (onceBegun) await refresh().then(onceBegun);
   await followWhile(() => state.busy);
   if (state.error) throw new Error(state.error);
 }
@@ -257,7 +258,7 @@ byId("tell").onsubmit = (event) => {
     if (state.has_own_words && !confirm("A new story replaces the words that you typed.")) return;
     byId("story").hidden = false;
     byId("story-heading").focus();
-    await runJob("tell", given);
+    await runJob("tell", given, () => byId("story").scrollIntoView());
   });
 };
 

@@ -42,7 +42,6 @@ from vst_jax.writers.pretrained.tokens import OutputTokens, TextEncoder
 _PROMPT_LENGTHS = (16, 64, 80, 96, 112, 128, 144, 160, 256, 512, 1024)
 _TARGET_LENGTHS = (48, 64, 80, 96, 128, 192, 256, 512, 1024)
 _MIXTURE_SLACK = 3  # This many tokens are kept for the gold concepts that may join a selector's plan.
-_OPENING_WORDS = 2
 # A writer that reads notes can always spell these: the stand-ins, ages and years.
 _NOTE_WORDS = (*names.STAND_INS, *map(str, (*range(101), *range(1950, 2050))), "1st", "2nd", "3rd", "4th")
 
@@ -230,8 +229,7 @@ class PretrainedWriter[Config: PretrainedWriterConfig, Encoding](
             processors.append(steering.plan_bias(encode, requests, self.lexicon, recipe))
         excluded = [[*request.options.excluded, *self._avoided(request.options)] for request in requests]
         for phrases, request in zip(excluded, requests, strict=True):
-            # Without the opening of a rejected passage, beam search finds another, and not that one a word apart.
-            phrases += [" ".join(passage.split()[:_OPENING_WORDS]) for passage in request.options.rejected if passage]
+            phrases += steering.rejected_phrases(request.options)
         if any(excluded):
             processors.append(steering.banned_phrases(encode, excluded))
         included = [request.options.included for request in requests]
