@@ -77,6 +77,24 @@ def test_nothing_is_learned_from_val_or_test(recipe, prepared, corpus, tmp_path)
     np.testing.assert_equal(lexicon.to_part().arrays, prepared.lexicon.to_part().arrays)
 
 
+def test_a_further_folder_adds_its_training_stories_but_none_that_is_known_or_held_out(recipe, corpus, tmp_path):
+    more = tmp_path / "more"
+    shutil.copytree(corpus / "images/test", more / "images")
+    for photo in (more / "images").glob("test0-*"):
+        photo.rename(photo.with_name(photo.name.replace("test0", "new")))
+    new = [f"new-{place}" for place in range(5)]
+    known = vist.read_stories(corpus, "train")[0]
+    stories = {"added": new, "val0": new, "leaks": [*new[:4], "test1-0"], "known": known.photo_ids}
+    rows = [
+        {"story_id": name, "album_id": name, "photo_flickr_id": photo, "worker_arranged_photo_order": at, "text": text}
+        for name, photos in stories.items()
+        for at, (photo, text) in enumerate(zip(photos, known.sentences, strict=True))
+    ]
+    write_json(vist.stories_file(more, "train"), {"annotations": rows})
+    both = Corpus(Sources(corpus, more_vist=[more]), recipe.data, one_device())
+    assert [story.story_id for story in both.usable("train")[0][384:]] == ["added"]
+
+
 def test_a_notice_saved_under_many_ids_is_counted_as_missing(recipe, corpus, tmp_path):
     for album in range(4):
         smoke.photo("goat", np.random.default_rng(0)).save(corpus / f"images/train/train{album}-2.png")

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
 
 _MODEL_HELP = "A model folder, its id on the hub, or a bundled model: default, or fast, which has no captioner."
 _SOURCES = {
-    "vist": "VIST's folder, with sis/ and, for captions, dii/.",
     "stories": 'In place of --vist, JSON Lines of {"photos": [...], "sentences": [...]}.',
     "written": "The model-written corpus, which is corpus/ in the repository, or one of its files.",
     "conceptnet": "ConceptNet's assertions, as .csv or .csv.gz.",
@@ -109,16 +108,21 @@ class SourceFlags:
     """The flags that name the files which data is prepared from."""
 
     def __init__(self, values: flags.FlagValues) -> None:
+        text = "VIST's folder, with sis/ and, for captions, dii/. Each further one adds its training split."
+        self._vist = flags.DEFINE_multi_string("vist", [], text, values)
         self._holders = {name: define_input(values, name, text) for name, text in _SOURCES.items()}
 
     def sources(self) -> "Sources":
         """Returns the files that were named."""
         paths = {name: holder.value for name, holder in self._holders.items()}
-        if bool(paths["vist"]) == bool(paths["stories"]):
+        vist, *more_vist = self._vist.value or [""]
+        if bool(vist) == bool(paths["stories"]):
             raise UserError("one of --vist and --stories is required")
+        if more_vist and paths["written"]:
+            raise UserError("--written takes the place of VIST's training stories, so it takes one --vist")
         from vst_jax.data.corpus import Sources
 
-        return Sources(**paths)
+        return Sources(vist=vist or None, more_vist=more_vist, **paths)
 
 
 class ClusterFlags:

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,7 @@ class Sources:
         tags: A JSON file of `{photo: [tags]}`, in place of the tagger.
         stories: A user's own stories, in place of VIST.
         written: The folder of the model-written corpus, in place of VIST's training and validation stories.
+        more_vist: Further folders in VIST's layout, whose training splits are added to that of `vist`.
     """
 
     vist: PathLike | None = None
@@ -55,6 +57,7 @@ class Sources:
     tags: PathLike | None = None
     stories: PathLike | None = None
     written: PathLike | None = None
+    more_vist: Sequence[PathLike] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,6 +96,9 @@ class Corpus:
             splits = [split for split in SPLITS if split == "train" or vist.stories_file(root, split).exists()]
             self.stories = {split: vist.read_stories(root, split) for split in splits}
             self.captions = {split: vist.read_captions(root, split) for split in splits}
+            for other in sources.more_vist:
+                self.stories["train"] += vist.read_more_training(other, self.stories)
+                self.captions["train"] = vist.read_captions(other, "train") | self.captions["train"]
         else:
             self.stories, self._own_photo_files = own_stories.read(sources.stories or "")
             self.captions = {split: {} for split in self.stories}
@@ -205,8 +211,10 @@ class Corpus:
     def _photo_files(self) -> dict[str, Path]:
         if self._own_photo_files is not None:
             return self._own_photo_files
-        folder = self.sources.photos or self.sources.vist or ""
-        files = photo_files.find_photos(folder, self._is_used)
+        folders = [self.sources.photos] if self.sources.photos else [*self.sources.more_vist, self.sources.vist or ""]
+        files: dict[str, Path] = {}
+        for folder in folders:
+            files |= photo_files.find_photos(folder, self._is_used)
         return photo_files.without_notices(self._in_story_order(files))
 
     def _precomputed(self, folder: PathLike) -> Space:

@@ -2,7 +2,8 @@
 
 import collections
 import dataclasses
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -69,6 +70,31 @@ def read_stories(root: PathLike, split: str) -> list[VistStory]:
     """Reads a split's stories, in the order of their ids, whatever that of the file."""
     path = stories_file(root, split)
     return stories_in(read_json(path), path)
+
+
+def read_more_training(root: PathLike, splits: Mapping[str, Sequence[VistStory]]) -> list[VistStory]:
+    """Returns a further folder's training stories, but for those that `splits` has already or holds out.
+
+    A story is held out if its album or any of its photos is in val or test.
+    """
+    held_out = [story for split, stories in splits.items() if split != "train" for story in stories]
+    albums = {story.album_id for story in held_out}
+    photos = {photo for story in held_out for photo in story.photo_ids}
+    known = {(story.photo_ids, story.sentences) for story in splits["train"]}
+    stories = read_stories(root, "train")
+    added = [
+        story
+        for story in stories
+        if story.album_id not in albums
+        and photos.isdisjoint(story.photo_ids)
+        and (story.photo_ids, story.sentences) not in known
+    ]
+    if len(added) < len(stories):
+        message = (
+            "%s: %d stories are left out, since an earlier folder trains on them or has their photos in val or test."
+        )
+        logging.getLogger(__name__).warning(message, root, len(stories) - len(added))
+    return added
 
 
 def stories_in(content: Any, path: PathLike) -> list[VistStory]:
