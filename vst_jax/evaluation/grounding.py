@@ -23,14 +23,13 @@ def metric(texts: Sequence[str], files: Sequence[Sequence[Path]]) -> Metric:
         files: Each story's photos.
     """
     stories = [prose_sentences(text) if own else [] for text, own in zip(texts, files, strict=True)]
-    photo_vectors = features.embed_files(
-        PhotoEmbedder(SIGLIP, "float32"), {str(path): path for own in files for path in own}
-    )
+    all_files = {str(path): path for own in files for path in own}
+    photo_vectors = features.embed_files(PhotoEmbedder(SIGLIP, "float32"), all_files)
     all_sentences = (sentence for sentences in stories for sentence in sentences)
     text_vectors = features.embed_texts(TextEmbedder(SIGLIP, "float32"), all_sentences)
     scores = []
     for sentences, paths in zip(stories, files, strict=True):
         photos = [unit(photo_vectors[str(path)]) for path in paths if str(path) in photo_vectors]
         fits = [np.max(np.dot(photos, unit(text_vectors[sentence]))) for sentence in sentences if photos]
-        scores.append(fits or [0.0] * bool(photos))
+        scores.append([0.0] if photos and not sentences else fits)
     return mean_of_means(scores)

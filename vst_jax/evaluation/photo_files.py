@@ -23,10 +23,9 @@ def of_cases(cases: Sequence[Case], folder: PathLike) -> list[list[Path]]:
     if not any(sequences):
         raise UserError("--predictions: names no photos; give --references that do, such as VIST's folder")
     names = {name for own in sequences for photos in own for name in photos}
-    by_path = {name: Path(folder, name) for name in names if Path(folder, name).is_file()}
-    files = (
-        by_path if len(by_path) == len(names) else without_notices(find_photos(folder, names.__contains__)) | by_path
-    )
+    files = {name: Path(folder, name) for name in names if Path(folder, name).is_file()}
+    if ids := names - files.keys():
+        files |= without_notices(find_photos(folder, ids.__contains__))
     whole = [next((photos for photos in own if all(name in files for name in photos)), ()) for own in sequences]
     if not any(whole):
         raise UserError(f"--photos {folder}: has all the photos of no story; {min(names - files.keys())} is missing")

@@ -93,11 +93,9 @@ class Site:
             Route("/{key}/files", self._upload, methods=["PUT"]),
             Route("/{key}/photos/{number:int}", self._photo),
             Route("/{key}/story.html", self._story_page),
-            *(
-                Route(f"/{{key}}/{name}", functools.partial(self._start, job), methods=["POST"])
-                for name, job in _JOBS.items()
-            ),
         ]
+        for name, job in _JOBS.items():
+            routes.append(Route(f"/{{key}}/{name}", functools.partial(self._start, job), methods=["POST"]))
         self.app = Starlette(
             routes=routes,
             middleware=[Middleware(BaseHTTPMiddleware, dispatch=guard)],

@@ -101,9 +101,7 @@ class Picker:
     def _leave_out(self, folder: Folder, count: int, required: Collection[Path]) -> dict[Path, Reason]:
         """Returns the reason for each photo that is not picked. If none is fit, the unfit are picked from."""
         looks = _looks(folder)
-        damaged = dict.fromkeys(
-            [*folder.damaged, *(shot for shot in folder.shots if shot not in looks)], Reason.DAMAGED
-        )
+        damaged = [*folder.damaged, *(shot for shot in folder.shots if shot not in looks)]
         if not looks:
             raise UserError(f"{folder.path}: none of this folder's photos can be read")
         reasons = {shot: flaw for shot, look in looks.items() if shot not in required and (flaw := _flaw(shot, look))}
@@ -114,7 +112,7 @@ class Picker:
         if len(reasons) == len(looks):
             for first, *_ in _stretches(folder, list(looks), count):
                 del reasons[first]
-        return damaged | reasons
+        return dict.fromkeys(damaged, Reason.DAMAGED) | reasons
 
     def _leave_out_by_content(
         self, folder: Folder, shots: list[Path], count: int, required: Collection[Path]
