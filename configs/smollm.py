@@ -4,7 +4,7 @@
     vst train --config smollm --data DATA --workdir RUN
 
 `smollm:1.7B` and `smollm:135M` take SmolLM2's other sizes. A story takes about eight times as long to learn as with
-BART. This recipe has run for a few steps, and not to its end.
+BART. This recipe has run for a few steps, and not to its end. docs/results.md has a reading of a short trial.
 """
 
 from vst_jax.config import Recipe
