@@ -23,7 +23,7 @@ demo: install
 	@echo "The reasons are in $(RUNS)/demo.html"
 
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not slow and not parity'
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder -m 'not slow and not parity'
 
 test-slow: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'slow and not parity'

@@ -31,6 +31,13 @@ def pytest_configure(config):
         os.environ["HF_HUB_OFFLINE"] = "1"
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Orders the files so that one worker trains the smoke model while the other runs tests that do not need it."""
+    waiting = list(dict.fromkeys(item.path for item in items if "model" in item.fixturenames))
+    items.sort(key=lambda item: (item.path not in waiting[:1], item.path in waiting))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def common(tmp_path_factory):
     """A folder for what the workers of a test run share."""

@@ -26,7 +26,7 @@ def test_tell_prints_json_that_matches_the_api(vst, model, album):
     story = Storyteller.load(model).tell(album, seed=3)
     assert status == 0
     names = "photos sentences text tags concepts persona title captions occasion".split()
-    names += ["about", "strength", "included", "excluded"]
+    names += ["about", "strength", "included", "excluded", "chapters", "left_out"]
     assert json.loads(out) == {name: getattr(story, name) for name in names}
 
 

@@ -156,7 +156,7 @@ def test_the_page_is_small_and_holds_no_path_no_metadata_and_no_address(model, t
     (folder := tmp_path / "private").mkdir()
     for number in range(5):
         noise.save(folder / f"{number}.jpg", exif=exif, comment="Secret Name")
-    assert run(["tell", str(folder), f"--model={model}", f"--html={tmp_path}/a.html"]) == 0
+    assert run(["tell", *map(str, folder.iterdir()), f"--model={model}", f"--html={tmp_path}/a.html"]) == 0
     page = (tmp_path / "a.html").read_text("utf-8")
     photos = list(map(base64.b64decode, re.findall(r'base64,([^"]+)', page)))
     assert (len(photos), len(page.encode()) < 2_000_000) == (10, True)

@@ -110,7 +110,7 @@ def test_the_other_calls_name_a_misspelt_keyword_or_a_none(teller, model, album)
 
 
 def test_a_model_folder_holds_no_pickle_and_says_what_is_wrong_with_it(model, tmp_path):
-    assert {path.suffix for path in model.rglob("*") if path.is_file()} == {".json", ".safetensors", ".txt"}
+    assert {path.suffix for path in model.rglob("*") if path.is_file()} == {".json", ".md", ".safetensors", ".txt"}
     copy = shutil.copytree(model, tmp_path / "model")
     for name, message in [("writer.txt", "should list"), ("selector.safetensors", "missing or damaged")]:
         (copy / name).unlink()
