@@ -56,8 +56,8 @@ def test_several_folders_get_a_story_each(vst, model, album, tmp_path):
 def test_a_files_name_reaches_any_terminal_as_text(model, album, tmp_path):
     folder = tmp_path / "\x1b]0;title\x07"
     folder.mkdir()
-    for name in ("\x1b[2J.png", "東京.png", os.fsdecode(b"caf\xe9.png"), "\x1b[31m.jxl"):
-        (folder / name).write_bytes(album[0].read_bytes() if name.endswith("png") else b"\xff\x0a")
+    for place, name in enumerate(("\x1b[2J.png", "東京.png", os.fsdecode(b"caf\xe9.png"), "\x1b[31m.jxl")):
+        (folder / name).write_bytes(album[place].read_bytes() if name.endswith("png") else b"\xff\x0a")
     command = [sys.executable, "-m", "vst_jax", "tell", "--model", model, "--html", tmp_path / "a.html"]
     environment = os.environ | {"PYTHONIOENCODING": "ascii"}
     told, refused = (

@@ -212,7 +212,8 @@ def test_a_workdir_its_data_and_its_model_in_format_version_1_open_and_resume(sh
             manifest["config"] = version_1_group("data", manifest["config"]) | siglip
         write_json(path, manifest | {"format_version": 1})
     shutil.rmtree(workdir / "model/base")
-    (workdir / "model/.written.json").unlink()
+    for newer in (".written.json", "README.md"):
+        (workdir / "model" / newer).unlink()
     assert Prepared.open(old_data).fingerprint == Prepared.open(data).fingerprint
     assert Inspector.load_checkpoints(workdir, old_data)
     assert Storyteller.load(workdir / "model").tell(album) == Storyteller.load(short_run / "model").tell(album)

@@ -68,7 +68,7 @@ def natural(name: str) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def names_in(folder: Path, paths: list[Path]) -> str:
+def listed_below(folder: Path, paths: list[Path]) -> str:
     """Lists the first few of some files, by their paths below a folder."""
     return some_of([path.relative_to(folder).as_posix() for path in paths])
 
@@ -90,17 +90,17 @@ def read_folder(folder: Path) -> Folder:
     damaged = dict.fromkeys(_damaged(photos, spares_damaged(shot_count)))
     photos = [path for path in photos if path not in damaged]
     if not photos:
-        only = f", only {names_in(folder, [*damaged, *passed_over])}" if damaged or passed_over else ""
+        only = f", only {listed_below(folder, [*damaged, *passed_over])}" if damaged or passed_over else ""
         raise UserError(f"{folder}: this folder holds no photos{only}")
     times = capture_times(photos, itertools.chain(*files))
     shots = one_for_each_shot(photos, times)
 
     if passed_over:
-        names = names_in(folder, passed_over)
+        names = listed_below(folder, passed_over)
         _log.warning("Passed over, as no photos that can be read or as raw files and backups: %s", names)
     copies = {file: shot for shot, own in shots.items() for file in own if file != shot}
     if copies:
-        _log.warning("Passed over, since another file is of the same shot: %s", names_in(folder, sorted(copies)))
+        _log.warning("Passed over, since another file is of the same shot: %s", listed_below(folder, sorted(copies)))
 
     by_original_name = sorted(shots, key=lambda shot: _name_order(shots[shot][0]))
     shot_times = _shot_times(shots, times)
@@ -175,7 +175,7 @@ def _in_capture_order(folder: Path, by_name: list[Path], times: Mapping[Path, da
     if not times:
         _log.info("%s: in name order, since no photo has a capture time.", folder)
     elif untimed:
-        _log.info("%s: in capture order; placed by name, for want of a time: %s", folder, names_in(folder, untimed))
+        _log.info("%s: in capture order; placed by name, for want of a time: %s", folder, listed_below(folder, untimed))
     else:
         _log.info("%s: in capture order.", folder)
 

@@ -25,7 +25,7 @@ from vst_jax.errors import UserError
 from vst_jax.parallel.threads import thread_map
 from vst_jax.photos.albums import Picked
 from vst_jax.photos.capture_time import seconds_between
-from vst_jax.photos.folders import MAX_PHOTOS, Folder, names_in, spares_damaged
+from vst_jax.photos.folders import MAX_PHOTOS, Folder, listed_below, spares_damaged
 from vst_jax.photos.looks import ALIKE_CORRELATION, Look
 from vst_jax.photos.reading import Photo
 from vst_jax.storytelling import documents
@@ -238,4 +238,4 @@ def _report(folder: Folder, reasons: dict[Path, Reason]) -> None:
         if reason == Reason.NO_ROOM and paths:
             _log.warning("Left out %d for want of room; pick another number for a longer story.", len(paths))
         elif paths:
-            _log.warning("Left out %d as %s: %s", len(paths), reason, names_in(folder.path, paths))
+            _log.warning("Left out %d as %s: %s", len(paths), reason, listed_below(folder.path, paths))
