@@ -9,7 +9,7 @@ import numpy as np
 
 from vst_jax.errors import UserError
 from vst_jax.evaluation.matching import Case
-from vst_jax.evaluation.metrics import Metric, mean_of_means, middle_95
+from vst_jax.evaluation.metrics import Metric, mean, middle_95
 from vst_jax.evaluation.protocols import Measured
 
 Cases = dict[str, Case]
@@ -42,7 +42,7 @@ def _metrics_of(run: Measured) -> dict[str, Metric]:
     """Returns a run's metrics, with METEOR as a mean over stories, since its score for a corpus cannot be resampled."""
     if not run.story_meteors:
         return run.metrics
-    return run.metrics | {"story_meteor": mean_of_means([score / 100] for score in run.story_meteors)}
+    return run.metrics | {"story_meteor": mean(score / 100 for score in run.story_meteors)}
 
 
 def _compare(systems: dict[str, list[Metric]]) -> dict[str, dict[str, Any]]:

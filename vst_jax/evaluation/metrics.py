@@ -63,6 +63,11 @@ def middle_95(draws: Float[np.ndarray, " draws"]) -> tuple[float, float]:
     return float(low), float(high)
 
 
+def mean(scores: Iterable[float]) -> Metric:
+    """Returns the mean of one score for each story."""
+    return mean_of_means([score] for score in scores)
+
+
 def mean_of_means(scores: Iterable[Sequence[float]]) -> Metric:
     """Returns the mean over the stories of each one's mean score. A story that has no scores does not count."""
     return Metric(np.array([[np.mean(own), 1.0] if len(own) else [0.0, 0.0] for own in scores]))
@@ -98,7 +103,7 @@ def overlap(texts: Sequence[str], references: Sequence[list[str]]) -> dict[str, 
     texts_by_id = {number: [text] for number, text in enumerate(texts)}
     _, rouge_scores = Rouge().compute_score(references_by_id, texts_by_id)
     _, cider_scores = Cider().compute_score(references_by_id, texts_by_id)
-    return bleu | {"rouge_l": _mean(rouge_scores), "cider_d": _mean(cider_scores)}
+    return bleu | {"rouge_l": mean(rouge_scores), "cider_d": mean(cider_scores)}
 
 
 def _bleu(order: int, sums: Float[np.ndarray, "*draws 10"]) -> Float[np.ndarray, "*draws"]:
@@ -110,10 +115,6 @@ def _bleu(order: int, sums: Float[np.ndarray, "*draws 10"]) -> Float[np.ndarray,
     geometric_mean = precisions[..., :order].prod(axis=-1) ** (1 / order)
     brevity_penalty = np.exp(np.minimum(0, 1 - reference_length / np.maximum(text_length, 1)))
     return geometric_mean * brevity_penalty
-
-
-def _mean(scores: Sequence[float]) -> Metric:
-    return Metric(np.column_stack([scores, np.ones(len(scores))]))
 
 
 def distinct(texts: Sequence[str]) -> dict[str, Metric]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import scipy.special
 
-from vst_jax.evaluation.metrics import Metric, mean_of_means
+from vst_jax.evaluation.metrics import Metric, mean
 from vst_jax.text.lemmas import concepts_in
 
 _RIVALS = 32
@@ -34,4 +34,4 @@ def metric(name: str, words: Sequence[Collection[str]], references: Sequence[lis
         [cosines] = (vector @ album_vectors).toarray()
         beaten.append(np.count_nonzero(cosines < cosines[place]))
     chances = scipy.special.comb(beaten, _RIVALS) / scipy.special.comb(len(albums) - 1, _RIVALS)
-    return {name: mean_of_means(chances[:, None])}
+    return {name: mean(chances)}
